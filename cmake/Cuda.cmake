@@ -1,0 +1,27 @@
+# Adds the CUDA back end to the library, and sets ANYSIZE_WITH_CUDA to 1 or 0.
+set(ANYSIZE_WITH_CUDA 0)
+if(ANYSIZE_CUDA STREQUAL "AUTO")
+    include(CheckLanguage)
+    check_language(CUDA)
+    if(CMAKE_CUDA_COMPILER)
+        set(ANYSIZE_WITH_CUDA 1)
+    endif()
+elseif(ANYSIZE_CUDA)
+    set(ANYSIZE_WITH_CUDA 1)
+endif()
+target_compile_definitions(anysize PUBLIC $<BUILD_INTERFACE:ANYSIZE_WITH_CUDA=${ANYSIZE_WITH_CUDA}>)
+if(NOT ANYSIZE_WITH_CUDA)
+    return()
+endif()
+
+set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+
+string(REPLACE ";" "," architectures "${CMAKE_CUDA_ARCHITECTURES}")
+target_sources(anysize PRIVATE ${cuda_sources})
+target_compile_definitions(anysize PRIVATE ANYSIZE_ARCHITECTURES="${architectures}")
+target_compile_options(anysize PRIVATE
+    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --extended-lambda -lineinfo>)
+target_link_libraries(anysize PRIVATE CUDA::cudart_static)

@@ -1,0 +1,42 @@
+// Host arrays under the host budget: RAM while it lasts, then mapped scratch files.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string_view>
+
+#include "anysize/array.hpp"
+#include "anysize/options.hpp"
+
+namespace anysize {
+
+/// Safe to share among threads. Arrays may outlive it.
+class HostMemory {
+public:
+    /// Spills go to `options.scratch`, else `output_folder`, else the temporary folder.
+    explicit HostMemory(const Options& options, const std::filesystem::path& output_folder = {});
+
+    /// Zeroed elements. A spilled array has its disk space from the start, and its file has no
+    /// name, so it goes with the array or the process. Throws DoesNotFit if the disk is too small.
+    Array allocate(std::string_view name, Type type, Size count);
+
+    /// Takes `bytes` from the budget, for memory that is allocated elsewhere.
+    void set_aside(Size bytes);
+
+    /// Throws DoesNotFit if arrays of `bytes` in all would fit neither the budget nor the disk.
+    void require_room(std::string_view name, Size bytes) const;
+
+    /// Drops the spilled arrays' pages from resident memory. Their contents stay.
+    void trim() const;
+
+    [[nodiscard]] Size budget_bytes() const;
+    [[nodiscard]] Size free_bytes() const;
+    [[nodiscard]] Size peak_bytes() const;
+    [[nodiscard]] Size peak_disk_bytes() const;
+
+private:
+    struct Ledger;
+    std::shared_ptr<Ledger> ledger_;
+};
+
+}  // namespace anysize

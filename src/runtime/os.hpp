@@ -1,0 +1,52 @@
+// Every operating-system call that the standard library lacks. Failures are std::system_error.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string_view>
+
+#include "anysize/array.hpp"
+
+namespace anysize::os {
+
+/// RAM that can be taken without swapping, within the limit of the process's control group.
+Size available_memory();
+
+/// Cores that the process may run on.
+int core_count();
+
+/// Runs `handler` in the child after each fork.
+void on_fork(void (*handler)());
+
+/// Zeroed memory, aligned to 64 bytes, in huge pages when large. Null if the system refuses.
+std::shared_ptr<void> allocate(Size bytes);
+
+/// Drops the pages of a mapped file from resident memory.
+void drop_pages(void* address, Size bytes);
+
+/// A new file that vanishes with this object, unless it is published.
+class TemporaryFile {
+public:
+    explicit TemporaryFile(const std::filesystem::path& folder);
+    TemporaryFile(const TemporaryFile&) = delete;
+    TemporaryFile& operator=(const TemporaryFile&) = delete;
+    TemporaryFile(TemporaryFile&&) = delete;
+    TemporaryFile& operator=(TemporaryFile&&) = delete;
+    ~TemporaryFile();
+
+    /// Grows the file to `bytes`, with its blocks allocated where the file system can.
+    void reserve(Size bytes) const;
+    void write_at(Size position, std::string_view bytes) const;
+
+    /// Maps the first `bytes` for reading and writing. The mapping outlives this object.
+    [[nodiscard]] std::shared_ptr<void> map(Size bytes) const;
+
+    /// Gives the file the name `path` in its folder, replacing any earlier file in one step.
+    void publish(const std::filesystem::path& path);
+
+private:
+    int descriptor_ = -1;
+    std::filesystem::path name_;  ///< Empty while the file has none.
+};
+
+}  // namespace anysize::os

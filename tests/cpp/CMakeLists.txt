@@ -1,0 +1,12 @@
+find_package(GTest REQUIRED)
+
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
+if(ANYSIZE_WITH_CUDA)
+    file(GLOB_RECURSE cuda_test_sources CONFIGURE_DEPENDS *.cu)
+endif()
+
+add_executable(anysize_tests ${test_sources} ${cuda_test_sources})
+target_include_directories(anysize_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(anysize_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1 -Wall -Wextra>)
+target_link_libraries(anysize_tests PRIVATE anysize GTest::gtest_main ZLIB::ZLIB)
+add_test(NAME anysize_tests COMMAND anysize_tests)
