@@ -10,6 +10,9 @@
 
 namespace anysize {
 
+/// RAM that a job may take: what is available, less a margin.
+Size usable_host_bytes();
+
 /// Safe to share among threads. Arrays may outlive it.
 class HostMemory {
 public:
@@ -20,8 +23,8 @@ public:
     /// name, so it goes with the array or the process. Throws DoesNotFit if the disk is too small.
     Array allocate(std::string_view name, Type type, Size count);
 
-    /// Takes `bytes` from the budget, for memory that is allocated elsewhere.
-    void set_aside(Size bytes);
+    /// Takes `bytes` from the budget while the result lives, for memory allocated elsewhere.
+    [[nodiscard]] std::shared_ptr<void> set_aside(Size bytes);
 
     /// Throws DoesNotFit if arrays of `bytes` in all would fit neither the budget nor the disk.
     void require_room(std::string_view name, Size bytes) const;

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <string_view>
+#include <system_error>
 
 #include "anysize/array.hpp"
 
@@ -24,6 +25,9 @@ std::shared_ptr<void> allocate(Size bytes);
 /// Drops the pages of a mapped file from resident memory.
 void drop_pages(void* address, Size bytes);
 
+/// Whether a write failed on a full disk, a quota or a limit on file sizes.
+bool means_no_room(std::error_code code);
+
 /// A new file that vanishes with this object, unless it is published.
 class TemporaryFile {
 public:
@@ -33,6 +37,8 @@ public:
     TemporaryFile(TemporaryFile&&) = delete;
     TemporaryFile& operator=(TemporaryFile&&) = delete;
     ~TemporaryFile();
+
+    [[nodiscard]] Size size() const;
 
     /// Grows the file to `bytes`, with its blocks allocated where the file system can.
     void reserve(Size bytes) const;

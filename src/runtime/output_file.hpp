@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string_view>
+#include <system_error>
 
 #include "anysize/array.hpp"
 #include "runtime/os.hpp"
@@ -30,6 +31,9 @@ public:
     [[nodiscard]] std::filesystem::path folder() const { return path_.parent_path(); }
 
 private:
+    template <class F>
+    void attempt(Size bytes, const F& step);
+
     std::filesystem::path path_;
     os::TemporaryFile file_;
 };
@@ -37,5 +41,9 @@ private:
 /// Throws DoesNotFit, naming `what` and the `remedy`, unless `folder` has `bytes` free.
 void require_disk(const std::filesystem::path& folder, Size bytes, std::string_view what,
                   std::string_view remedy);
+
+/// Reports a failed write of `what`: DoesNotFit for a full disk or quota, else DeviceFault.
+[[noreturn]] void throw_disk_error(const std::system_error& error, Size bytes,
+                                   std::string_view what, std::string_view remedy);
 
 }  // namespace anysize

@@ -1,0 +1,170 @@
+#include "runtime/host_memory.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <map>
+#include <mutex>
+
+#include "runtime/os.hpp"
+#include "runtime/output_file.hpp"
+#include "runtime/sizes.hpp"
+
+namespace anysize {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view scratch_remedy =
+    "Free some space, point --scratch at another disk, or raise --host-memory.";
+
+/// Arrays this small stay in RAM whatever the budget: a file and its mapping would cost as much.
+constexpr Size least_spilled_bytes = 4 * kib;
+
+}  // namespace
+
+Size usable_host_bytes() {
+    // Asking the system takes as long as a small job, so a recent answer serves.
+    using Clock = std::chrono::steady_clock;
+    static std::atomic<Size> bytes;
+    static std::atomic<Clock::time_point> stale_at;
+    if (const auto now = Clock::now(); now >= stale_at.load()) {
+        bytes = os::available_memory() / 8 * 7;
+        stale_at = now + std::chrono::milliseconds(100);
+    }
+    return bytes;
+}
+
+struct HostMemory::Ledger {
+    Size budget_bytes = 0;
+    fs::path chosen_folder;
+
+    std::mutex mutex;
+    Size live_bytes = 0;
+    Size peak_bytes = 0;
+    Size disk_bytes = 0;
+    Size peak_disk_bytes = 0;
+    std::map<void*, Size> spilled;
+
+    [[nodiscard]] fs::path folder() const {
+        std::error_code error;
+        fs::path folder = chosen_folder.empty() ? fs::temp_directory_path(error) : chosen_folder;
+        if (error) {
+            throw InvalidInput(
+                fmt::format("The temporary folder is unusable ({}). Name another with --scratch.",
+                            error.message()));
+        }
+        return folder;
+    }
+
+    bool charge(Size bytes, bool regardless) {
+        const std::scoped_lock lock(mutex);
+        if (!regardless && bytes > budget_bytes - live_bytes) {
+            return false;
+        }
+        live_bytes += bytes;
+        peak_bytes = std::max(peak_bytes, live_bytes);
+        return true;
+    }
+
+    void refund(Size bytes) {
+        const std::scoped_lock lock(mutex);
+        live_bytes -= bytes;
+    }
+
+    std::shared_ptr<void> map_file(std::string_view name, Size bytes) const {
+        const std::string what = fmt::format("the scratch file for {}", name);
+        require_disk(folder(), bytes, what, scratch_remedy);
+        try {
+            const os::TemporaryFile file(folder());
+            file.reserve(bytes);
+            return file.map(bytes);
+        } catch (const std::system_error& error) {
+            throw_disk_error(error, bytes, fmt::format("{} in '{}'", what, folder().string()),
+                             scratch_remedy);
+        }
+    }
+};
+
+HostMemory::HostMemory(const Options& options, const fs::path& output_folder)
+    : ledger_(std::make_shared<Ledger>()) {
+    if (options.host_memory.value_or(0) < 0) {
+        throw InvalidInput("--host-memory cannot be negative.");
+    }
+    ledger_->budget_bytes = std::min(options.host_memory.value_or(max_size), usable_host_bytes());
+    ledger_->chosen_folder = options.scratch.empty() ? output_folder : options.scratch;
+    if (std::error_code error;
+        !options.scratch.empty() && !fs::is_directory(options.scratch, error)) {
+        fs::create_directories(options.scratch, error);
+        if (error) {
+            throw InvalidInput(fmt::format("Cannot use '{}' as the scratch folder: {}.",
+                                           options.scratch.string(), error.message()));
+        }
+    }
+}
+
+Array HostMemory::allocate(std::string_view name, Type type, Size count) {
+    const Size bytes = checked_mul(count, size_of(type));
+    if (ledger_->charge(bytes, bytes <= least_spilled_bytes)) {
+        if (const auto memory = os::allocate(bytes)) {
+            const auto release = [memory, bytes, ledger = ledger_](void*) {
+                ledger->refund(bytes);
+            };
+            return {{memory.get(), release}, count, type};
+        }
+        ledger_->refund(bytes);
+    }
+    const auto mapping = ledger_->map_file(name, bytes);
+    {
+        const std::scoped_lock lock(ledger_->mutex);
+        ledger_->spilled[mapping.get()] = bytes;
+        ledger_->disk_bytes += bytes;
+        ledger_->peak_disk_bytes = std::max(ledger_->peak_disk_bytes, ledger_->disk_bytes);
+    }
+    const auto release = [mapping, bytes, ledger = ledger_](void* address) {
+        const std::scoped_lock lock(ledger->mutex);
+        ledger->spilled.erase(address);
+        ledger->disk_bytes -= bytes;
+    };
+    return {{mapping.get(), release}, count, type};
+}
+
+std::shared_ptr<void> HostMemory::set_aside(Size bytes) {
+    ledger_->charge(bytes, true);
+    return {nullptr, [bytes, ledger = ledger_](void*) { ledger->refund(bytes); }};
+}
+
+void HostMemory::require_room(std::string_view name, Size bytes) const {
+    if (bytes > free_bytes()) {
+        require_disk(ledger_->folder(), bytes - free_bytes(),
+                     fmt::format("the scratch file for {}", name), scratch_remedy);
+    }
+}
+
+void HostMemory::trim() const {
+    const std::scoped_lock lock(ledger_->mutex);
+    for (const auto& [address, bytes] : ledger_->spilled) {
+        os::drop_pages(address, bytes);
+    }
+}
+
+Size HostMemory::budget_bytes() const { return ledger_->budget_bytes; }
+
+Size HostMemory::free_bytes() const {
+    const std::scoped_lock lock(ledger_->mutex);
+    return std::max<Size>(ledger_->budget_bytes - ledger_->live_bytes, 0);
+}
+
+Size HostMemory::peak_bytes() const {
+    const std::scoped_lock lock(ledger_->mutex);
+    return ledger_->peak_bytes;
+}
+
+Size HostMemory::peak_disk_bytes() const {
+    const std::scoped_lock lock(ledger_->mutex);
+    return ledger_->peak_disk_bytes;
+}
+
+}  // namespace anysize

@@ -1,0 +1,104 @@
+#include "runtime/output_file.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "anysize/errors.hpp"
+#include "anysize/options.hpp"
+
+namespace anysize {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view output_remedy = "Free some space, or write to another disk.";
+
+/// Follows links, so that the rename replaces the file and not the link to it.
+fs::path target_of(const fs::path& path) {
+    std::error_code error;
+    fs::path target = fs::absolute(path, error);
+    if (!error) {
+        target = fs::weakly_canonical(target, error);
+    }
+    if (error) {
+        throw InvalidInput(fmt::format("Cannot write '{}': {}.", path.string(), error.message()));
+    }
+    if (fs::exists(target, error) && !fs::is_regular_file(target, error)) {
+        throw InvalidInput(fmt::format(
+            "Cannot write '{}': it is a folder or a special file. Name a file.", path.string()));
+    }
+    if (!fs::is_directory(target.parent_path(), error)) {
+        throw InvalidInput(fmt::format("Cannot write '{}': there is no folder '{}'.", path.string(),
+                                       target.parent_path().string()));
+    }
+    return target;
+}
+
+os::TemporaryFile create_beside(const fs::path& path) {
+    try {
+        return os::TemporaryFile(path.parent_path());
+    } catch (const std::system_error& error) {
+        throw InvalidInput(
+            fmt::format("Cannot write '{}': {}.", path.string(), error.code().message()));
+    }
+}
+
+}  // namespace
+
+void require_disk(const fs::path& folder, Size bytes, std::string_view what,
+                  std::string_view remedy) {
+    std::error_code error;
+    const auto room = fs::space(folder, error).available;
+    if (!error && std::cmp_less(room, bytes)) {
+        throw DoesNotFit(
+            fmt::format("Too little disk: {} needs at least {}, and '{}' has {} free. {}", what,
+                        format_size(bytes), folder.string(), format_size(static_cast<Size>(room)),
+                        remedy),
+            bytes);
+    }
+}
+
+void throw_disk_error(const std::system_error& error, Size bytes, std::string_view what,
+                      std::string_view remedy) {
+    if (os::means_no_room(error.code())) {
+        throw DoesNotFit(fmt::format("Too little disk: {} needs at least {} ({}). {}", what,
+                                     format_size(bytes), error.code().message(), remedy),
+                         bytes);
+    }
+    throw DeviceFault(fmt::format("Writing {} failed: {}. Check that disk and its permissions.",
+                                  what, error.code().message()));
+}
+
+OutputFile::OutputFile(const fs::path& path)
+    : path_(target_of(path)), file_(create_beside(path_)) {}
+
+template <class F>
+void OutputFile::attempt(Size bytes, const F& step) {
+    try {
+        step();
+    } catch (const std::system_error& error) {
+        throw_disk_error(error, bytes, fmt::format("'{}'", path_.string()), output_remedy);
+    }
+}
+
+void OutputFile::require_room(Size bytes) const {
+    require_disk(folder(), bytes - file_.size(), fmt::format("'{}'", path_.string()),
+                 output_remedy);
+}
+
+void OutputFile::reserve(Size bytes) {
+    require_room(bytes);
+    attempt(bytes, [&] { file_.reserve(bytes); });
+}
+
+void OutputFile::write_at(Size position, std::string_view bytes) {
+    attempt(position + std::ssize(bytes), [&] { file_.write_at(position, bytes); });
+}
+
+void OutputFile::commit() {
+    attempt(file_.size(), [&] { file_.publish(path_); });
+}
+
+}  // namespace anysize

@@ -1,0 +1,203 @@
+#include "sparse/host_ops.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <numeric>
+#include <vector>
+
+#include "runtime/dispatch.hpp"
+#include "runtime/sizes.hpp"
+#include "runtime/threads.hpp"
+
+namespace anysize::sparse {
+namespace {
+
+constexpr Size rows_per_task = 1024;
+constexpr Size entries_per_poll = 1 << 20;
+/// Longer rows are sorted through a buffer under the host budget, one row at a time.
+constexpr Size longest_parallel_row = 1 << 15;
+
+template <class I, class V>
+struct Entry {
+    I column;
+    V value;
+};
+
+/// Sorts one row through `buffer`, adds repeats, and marks the places left over with -1.
+/// Returns whether there were any.
+template <class I, class V>
+bool sort_row(I* columns, V* values, Size length, Entry<I, V>* buffer, Monitor& monitor) {
+    for (Size i = 0; i < length; ++i) {
+        buffer[i] = {columns[i], values != nullptr ? values[i] : V{}};
+    }
+    Size comparisons = 0;
+    std::sort(buffer, buffer + length, [&](const auto& x, const auto& y) {
+        if (++comparisons % entries_per_poll == 0) {
+            monitor.poll();
+        }
+        return x.column < y.column;
+    });
+    Size kept = 0;
+    for (Size i = 0; i < length; ++kept) {
+        auto [column, sum] = buffer[i++];
+        for (; i < length && buffer[i].column == column; ++i) {
+            sum += buffer[i].value;
+        }
+        columns[kept] = column;
+        if (values != nullptr) {
+            values[kept] = sum;
+        }
+    }
+    std::fill(columns + kept, columns + length, I{-1});
+    return kept < length;
+}
+
+/// Closes the gaps that sort_row left.
+template <class O, class I, class V>
+void compact(Csr& matrix, Monitor& monitor) {
+    O* offsets = matrix.offsets.as<O>();
+    I* columns = matrix.columns.as<I>();
+    V* values = matrix.values.as<V>();
+    O kept = 0;
+    for (Size row = 0, i = 0; row < matrix.rows; offsets[++row] = kept) {
+        for (; i < offsets[row + 1]; ++i) {
+            if (i % entries_per_poll == 0) {
+                monitor.poll();
+            }
+            if (columns[i] >= 0) {
+                if (values != nullptr) {
+                    values[kept] = values[i];
+                }
+                columns[kept++] = columns[i];
+            }
+        }
+    }
+    matrix.columns = matrix.columns.slice(0, kept);
+    matrix.values = matrix.values.slice(0, kept);
+}
+
+template <class O, class I, class V>
+void sort_rows_as(Csr& matrix, HostMemory& memory, Monitor& monitor) {
+    const O* offsets = matrix.offsets.as<O>();
+    I* columns = matrix.columns.as<I>();
+    V* values = matrix.values.as<V>();
+    std::atomic<bool> has_gaps = false;
+    const auto length = [&](Size row) -> Size { return offsets[row + 1] - offsets[row]; };
+    const auto in_order = [&](Size row) {
+        I* end = columns + offsets[row + 1];
+        return std::adjacent_find(columns + offsets[row], end, std::greater_equal<>()) == end;
+    };
+    const auto sort = [&](Size row, Entry<I, V>* buffer) {
+        if (sort_row(columns + offsets[row], values != nullptr ? values + offsets[row] : nullptr,
+                     length(row), buffer, monitor)) {
+            has_gaps = true;
+        }
+    };
+
+    std::atomic<bool> has_long_rows = false;
+    parallel_ranges(matrix.rows, rows_per_task, [&](Size begin, Size end) {
+        std::vector<Entry<I, V>> buffer;
+        for (Size row = begin; row < end; ++row) {
+            if (length(row) > longest_parallel_row) {
+                has_long_rows = true;
+            } else if (!in_order(row)) {
+                buffer.resize(std::max(std::ssize(buffer), length(row)));
+                sort(row, buffer.data());
+                if (length(row) > rows_per_task) {
+                    monitor.poll();
+                }
+            }
+        }
+        monitor.poll();
+    });
+    for (Size row = 0; has_long_rows && row < matrix.rows; ++row) {
+        if (length(row) > longest_parallel_row && !in_order(row)) {
+            const Array buffer = memory.allocate("a row being sorted", Type::byte,
+                                                 checked_mul(length(row), sizeof(Entry<I, V>)));
+            sort(row, buffer.as<Entry<I, V>>());
+            monitor.poll();
+        }
+    }
+    if (has_gaps) {
+        compact<O, I, V>(matrix, monitor);
+    }
+}
+
+/// A counting sort by column. Each thread owns a range of columns, which keeps the order within
+/// a column without any per-thread tables.
+template <class I, class J>
+void transpose_as(const CsrView& matrix, const Csr& result, Monitor& monitor) {
+    constexpr Size least_entries_per_thread = 1 << 16;
+    const I* columns = matrix.columns.as<I>();
+    J* starts = result.offsets.as<J>() + 1;  // a start that has moved to its end is the next offset
+    J* rows = result.columns.as<J>();
+    const auto parts = static_cast<int>(
+        std::clamp<Size>(matrix.entries() / least_entries_per_thread, 1, thread_count()));
+    const Size width = ceil_div(matrix.cols, parts);
+    const auto for_each_entry = [&](const auto& visit) {
+        parallel_for(parts, parts, [&](Size part, int /*worker*/) {
+            const Size low = part * width;
+            for (Size row = 0, i = 0; row < matrix.rows; ++row) {
+                for (const Size end = index_at(matrix.offsets, row + 1); i < end; ++i) {
+                    if (i % entries_per_poll == 0) {
+                        monitor.poll();
+                    }
+                    if (columns[i] >= low && columns[i] - low < width) {
+                        visit(row, i);
+                    }
+                }
+            }
+        });
+    };
+
+    for_each_entry([&](Size /*row*/, Size i) { ++starts[columns[i]]; });
+    std::exclusive_scan(starts, starts + matrix.cols, starts, J{0});
+    with_value(matrix.values.type, [&]<class V>() {
+        const V* from = matrix.values.as<V>();
+        V* to = result.values.as<V>();
+        for_each_entry([&](Size row, Size i) {
+            const J place = starts[columns[i]]++;
+            rows[place] = static_cast<J>(row);
+            if (from != nullptr) {
+                to[place] = from[i];
+            }
+        });
+    });
+}
+
+}  // namespace
+
+Array allocate_like(const View& values, Type type, HostMemory& memory) {
+    if (values.data == nullptr) {
+        return {nullptr, values.size, type};
+    }
+    return memory.allocate("an operand's values", type, values.size);
+}
+
+void sort_rows(Csr& matrix, HostMemory& memory, Monitor& monitor) {
+    const bool has_values = matrix.values.data() != nullptr;
+    with_index(matrix.offsets.type(), [&]<class O>() {
+        with_index(matrix.columns.type(), [&]<class I>() {
+            with_value(matrix.values.type(),
+                       [&]<class V>() { sort_rows_as<O, I, V>(matrix, memory, monitor); });
+        });
+    });
+    if (!has_values) {
+        matrix.values = {nullptr, matrix.entries(), matrix.values.type()};
+    }
+}
+
+Csr transposed(const CsrView& matrix, HostMemory& memory, Monitor& monitor) {
+    const Type index = index_type_for(std::max(matrix.rows, matrix.entries()));
+    Csr result{matrix.cols, matrix.rows,
+               memory.allocate("a transpose's offsets", index, checked_add(matrix.cols, 1)),
+               memory.allocate("a transpose's columns", index, matrix.entries()),
+               allocate_like(matrix.values, matrix.values.type, memory)};
+    with_index(matrix.columns.type, [&]<class I>() {
+        with_index(index, [&]<class J>() { transpose_as<I, J>(matrix, result, monitor); });
+    });
+    return result;
+}
+
+}  // namespace anysize::sparse

@@ -1,0 +1,20 @@
+// Whole-matrix operations in host memory. New arrays come from `memory`, so they may spill.
+// Values whose `data` is null stay null, which lets a plan work on the pattern alone.
+#pragma once
+
+#include "anysize/sparse/csr.hpp"
+#include "runtime/host_memory.hpp"
+#include "runtime/monitor.hpp"
+
+namespace anysize::sparse {
+
+/// Sorts each row's columns in place, adds repeated entries, and shortens the arrays to match.
+void sort_rows(Csr& matrix, HostMemory& memory, Monitor& monitor);
+
+/// The transpose. Its rows are sorted; repeated entries stay repeated.
+Csr transposed(const CsrView& matrix, HostMemory& memory, Monitor& monitor);
+
+/// Room for values like `values`, but of `type`.
+Array allocate_like(const View& values, Type type, HostMemory& memory);
+
+}  // namespace anysize::sparse
