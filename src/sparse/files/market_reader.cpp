@@ -1,0 +1,315 @@
+// Reads Matrix Market. Threads take turns to read a block, and parse their blocks side by side.
+// The entries go to lists that grow with what has been read, never with what the header promises.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "anysize/sparse/files.hpp"
+#include "runtime/dispatch.hpp"
+#include "runtime/sizes.hpp"
+#include "runtime/threads.hpp"
+#include "sparse/files/assemble.hpp"
+#include "sparse/files/market_syntax.hpp"
+#include "sparse/files/text_blocks.hpp"
+#include "sparse/host_ops.hpp"
+
+namespace anysize::sparse {
+namespace {
+
+constexpr int max_parsers = 16;  ///< Bounds the memory of the blocks in flight.
+constexpr int blocks_per_parser = 2;
+constexpr Size first_list_entries = Size{1} << 18;
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+
+/// The entries read so far.
+class EntryLists {
+public:
+    EntryLists(const MarketHeader& header, HostMemory& memory)
+        : header_(header), memory_(&memory), array_row_(first_array_row()) {}
+
+    void append(const MarketEntries& entries) {
+        const Size width = header_.numbers == 2 ? 2 : 1;
+        for (Size k = 0; k < entries.count; ++k) {
+            const std::span value(entries.numbers.data() + (k * width), width);
+            if (!header_.array) {
+                push(entries.rows[k], entries.columns[k], value);
+                continue;
+            }
+            if (value.front() != 0 || value.back() != 0) {
+                push(array_row_, array_column_, value);
+            }
+            if (++array_row_ == header_.rows) {
+                ++array_column_;
+                array_row_ = first_array_row();
+            }
+        }
+    }
+
+    [[nodiscard]] std::span<const Coordinates> lists() const { return lists_; }
+    [[nodiscard]] Size count() const { return count_; }
+    [[nodiscard]] Size above_diagonal() const { return above_; }
+    [[nodiscard]] Size below_diagonal() const { return below_; }
+
+private:
+    struct Storage {
+        Array rows;
+        Array columns;
+        Array values;
+    };
+
+    [[nodiscard]] Size first_array_row() const {
+        if (header_.symmetry == Symmetry::general) {
+            return 0;
+        }
+        return array_column_ + (header_.symmetry == Symmetry::skew ? 1 : 0);
+    }
+
+    void add_list() {
+        const Size size = std::min(header_.entries - count_, std::max(first_list_entries, count_));
+        const Type index = index_type_for(std::max(header_.rows, header_.cols));
+        const Storage& last = storage_.emplace_back(
+            Storage{memory_->allocate("the file's row indices", index, size),
+                    memory_->allocate("the file's column indices", index, size),
+                    memory_->allocate("the file's values", header_.value_type(), size)});
+        lists_.push_back({last.rows.view().slice(0, 0), last.columns.view().slice(0, 0),
+                          last.values.view().slice(0, 0)});
+        capacity_ += size;
+    }
+
+    void push(Size row, Size column, std::span<const double> value) {
+        if (count_ == capacity_) {
+            add_list();
+        }
+        const Storage& last = storage_.back();
+        Coordinates& list = lists_.back();
+        const Size k = list.rows.size;
+        with_index(list.rows.type, [&]<class Index>() {
+            last.rows.as<Index>()[k] = static_cast<Index>(row);
+            last.columns.as<Index>()[k] = static_cast<Index>(column);
+        });
+        double* const numbers = last.values.as<double>() + (k * std::ssize(value));
+        numbers[0] = value.front();
+        numbers[value.size() - 1] = value.back();
+        list.rows.size = list.columns.size = list.values.size = k + 1;
+        ++count_;
+        above_ += row < column ? 1 : 0;
+        below_ += row > column ? 1 : 0;
+    }
+
+    MarketHeader header_;
+    HostMemory* memory_;
+    std::vector<Storage> storage_;
+    std::vector<Coordinates> lists_;
+    Size count_ = 0;
+    Size capacity_ = 0;
+    Size above_ = 0;
+    Size below_ = 0;
+    Size array_column_ = 0;
+    Size array_row_;
+};
+
+/// An entry (row, column) below the diagonal whose mirror image is stored too.
+template <class Index>
+std::optional<std::pair<Size, Size>> find_mirrored_pair(const Csr& matrix, Monitor& monitor) {
+    constexpr Size rows_per_poll = 256;
+    const auto columns_of = [&](Size row) {
+        const Index* offsets = matrix.offsets.as<Index>();
+        return std::span(matrix.columns.as<Index>() + offsets[row],
+                         offsets[row + 1] - offsets[row]);
+    };
+    for (Size row = 0; row < matrix.rows; ++row) {
+        for (const Size column : columns_of(row)) {
+            if (column < row && std::ranges::binary_search(columns_of(column), row)) {
+                return std::pair(row, column);
+            }
+        }
+        if (row % rows_per_poll == 0) {
+            monitor.poll();
+        }
+    }
+    return std::nullopt;
+}
+
+class MarketReader {
+public:
+    MarketReader(const std::filesystem::path& path, const Options& options)
+        : name_(path.string()), source_(path), memory_(options), monitor_(options) {}
+
+    Csr read() {
+        monitor_.begin("Reading", source_.file_bytes());
+        Csr matrix = read_unsorted();
+        sort_rows(matrix, memory_, monitor_);
+        return matrix;
+    }
+
+private:
+    struct Block {
+        std::string text;
+        MarketEntries entries;
+        bool faulty = false;
+    };
+
+    Csr read_unsorted() {
+        Block first{read_header(), {}};
+        check_promises();
+        EntryLists entries(header_, memory_);
+        parse_in_turn(first);
+        accept(first, entries);
+        read_entries(entries);
+
+        Size count = entries.count();
+        if (header_.symmetry != Symmetry::general) {
+            check_triangles(entries);
+            count += entries.above_diagonal() + entries.below_diagonal();
+        }
+        return group_by_row(
+            {header_.rows, header_.cols, count, header_.value_type(), true, header_.symmetry},
+            entries.lists(), memory_, monitor_);
+    }
+
+    [[noreturn]] void throw_at(Size line, const SyntaxError& error) const {
+        throw InvalidInput(fmt::format("{}, line {}: {}", name_, line, error.what()));
+    }
+
+    /// Returns the text that follows the size line in its block.
+    std::string read_header() {
+        bool has_banner = false;
+        std::string block;
+        for (source_.next(block); !block.empty(); source_.next(block)) {
+            std::string_view text = block;
+            if (lines_ == 0 && text.starts_with(byte_order_mark)) {
+                text.remove_prefix(byte_order_mark.size());
+            }
+            try {
+                while (!text.empty()) {
+                    const std::string_view line = take_line(text);
+                    ++lines_;
+                    if (has_banner && !is_overlong(block) && !is_blank(line)) {
+                        parse_sizes(line, header_);
+                        return std::string(text);
+                    }
+                    has_banner = has_banner || parse_banner(line, header_);
+                    check_line_length(block);
+                }
+            } catch (const SyntaxError& error) {
+                throw_at(lines_, error);
+            }
+            monitor_.poll();
+        }
+        throw InvalidInput(
+            fmt::format("{} is empty or truncated: it ends before its {}. Copy or write it again.",
+                        name_, has_banner ? "size line" : "Matrix Market banner"));
+    }
+
+    void check_promises() const {
+        // A field takes at least a digit and a separator.
+        const Size room = source_.text_bytes_at_most() / (Size{2} * header_.fields());
+        if (header_.entries > room) {
+            throw InvalidInput(fmt::format(
+                "{}, line {}: the header promises {} entries, but a file of {} bytes holds at most "
+                "{}. It is truncated, or the size line is wrong.",
+                name_, lines_, header_.entries, source_.file_bytes(), room));
+        }
+        const Size index_bytes = size_of(index_type_for(std::max(header_.rows, header_.cols)));
+        if (header_.rows >= max_size / index_bytes) {
+            throw InvalidInput(
+                fmt::format("{}, line {}: no machine can hold {} rows. Correct the size line.",
+                            name_, lines_, header_.rows));
+        }
+        memory_.require_room(fmt::format("the offsets of the {} rows in {}", header_.rows, name_),
+                             (header_.rows + 1) * index_bytes);
+    }
+
+    /// Parses the block that follows those accepted, so its faults have known line numbers.
+    void parse_in_turn(Block& block) const {
+        try {
+            parse_entries(block.text, header_, header_.entries - accepted_, block.entries);
+        } catch (const SyntaxError& error) {
+            throw_at(lines_ + block.entries.lines, error);
+        }
+    }
+
+    void accept(Block& block, EntryLists& entries) {
+        if (block.faulty || block.entries.count > header_.entries - accepted_) {
+            parse_in_turn(block);
+        }
+        entries.append(block.entries);
+        accepted_ += block.entries.count;
+        lines_ += block.entries.lines;
+    }
+
+    void read_entries(EntryLists& entries) {
+        const int parsers = std::min(thread_count(), max_parsers);
+        std::vector<Block> blocks(static_cast<std::size_t>(parsers) * blocks_per_parser);
+        std::mutex turn;
+        Size reported_bytes = 0;
+        do {
+            auto unread = blocks.begin();
+            parallel_for(std::ssize(blocks), parsers, [&](Size, int) {
+                std::unique_lock lock(turn);
+                Block& block = *unread++;
+                source_.next(block.text);
+                lock.unlock();
+                try {
+                    parse_entries(block.text, header_, max_size, block.entries);
+                } catch (const SyntaxError&) {
+                    block.faulty = true;
+                }
+            });
+            for (Block& block : blocks) {
+                accept(block, entries);
+            }
+            memory_.trim();
+            const Size read_bytes = source_.file_bytes_read();
+            monitor_.advance(read_bytes - std::exchange(reported_bytes, read_bytes));
+        } while (!blocks.back().text.empty());
+
+        if (accepted_ < header_.entries) {
+            throw InvalidInput(fmt::format(
+                "{}: the header promises {} entries, but the file ends after {}, at line {}. It is "
+                "truncated, or the size line is wrong.",
+                name_, header_.entries, accepted_, lines_));
+        }
+    }
+
+    /// Entries may lie on either side of the diagonal. One that is listed on both could be meant
+    /// to count once or twice.
+    void check_triangles(const EntryLists& entries) {
+        if (entries.above_diagonal() == 0 || entries.below_diagonal() == 0) {
+            return;
+        }
+        Csr listed =
+            group_by_row({header_.rows, header_.cols, entries.count(), Type::float64, false},
+                         entries.lists(), memory_, monitor_);
+        sort_rows(listed, memory_, monitor_);
+        const auto pair = with_index(listed.columns.type(), [&]<class Index>() {
+            return find_mirrored_pair<Index>(listed, monitor_);
+        });
+        if (pair) {
+            throw InvalidInput(
+                fmt::format("{0} lists both ({1}, {2}) and ({2}, {1}), but the banner's symmetry "
+                            "makes one from "
+                            "the other. Keep one triangle, or write \"general\" in the banner.",
+                            name_, pair->first + 1, pair->second + 1));
+        }
+    }
+
+    std::string name_;
+    TextBlocks source_;
+    HostMemory memory_;
+    Monitor monitor_;
+    MarketHeader header_;
+    Size lines_ = 0;
+    Size accepted_ = 0;
+};
+
+}  // namespace
+
+Csr read_matrix_market(const std::filesystem::path& path, const Options& options) {
+    return MarketReader(path, options).read();
+}
+
+}  // namespace anysize::sparse

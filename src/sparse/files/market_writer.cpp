@@ -1,0 +1,161 @@
+// Writes Matrix Market coordinates. Threads format pieces of a panel side by side and, for gzip,
+// compress each as a member of its own, which every gzip reader joins.
+#include <fmt/format.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <charconv>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "runtime/dispatch.hpp"
+#include "runtime/output_file.hpp"
+#include "runtime/sizes.hpp"
+#include "runtime/threads.hpp"
+#include "sparse/files/text_blocks.hpp"
+#include "sparse/files/writers.hpp"
+
+namespace anysize::sparse {
+namespace {
+
+constexpr Size piece_entries = 4096;
+constexpr Size max_pieces = 32;       ///< In flight. Each holds about 128 KiB of text.
+constexpr Size max_field_bytes = 25;  ///< "-2.2250738585072014e-308" and a space.
+constexpr int gzip_window_bits = 31;  ///< The largest window, in gzip's wrapper.
+constexpr int gzip_memory_level = 8;  ///< zlib's default.
+
+/// The shortest text that reads back as `number`, and a space.
+template <class Number>
+char* put(char* out, Number number) {
+    out = std::to_chars(out, out + max_field_bytes, number).ptr;
+    *out = ' ';
+    return out + 1;
+}
+
+template <class Real>
+char* put(char* out, std::complex<Real> number) {
+    return put(put(out, number.real()), number.imag());
+}
+
+/// Replaces `text` with the lines of the panel's entries [begin, end).
+template <class Value>
+void format_lines(const CsrPanel& panel, Size begin, Size end, std::string& text) {
+    const auto offsets = panel.offsets;
+    auto row_end = offsets.begin();
+    text.clear();
+    for (Size k = begin; k < end; ++k) {
+        if (offsets[0] + k >= *row_end) {
+            row_end = std::upper_bound(row_end, offsets.end(), offsets[0] + k);
+        }
+        char line[4 * max_field_bytes];
+        char* out = put(line, panel.first_row + (row_end - offsets.begin()));
+        out = put(out, index_at(panel.columns, k) + 1);
+        out = put(out, panel.values.as<Value>()[k]);
+        out[-1] = '\n';
+        text.append(line, out);
+    }
+}
+
+std::string gzip_member(std::string& text) {
+    z_stream stream{};
+    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, gzip_window_bits, gzip_memory_level,
+                     Z_DEFAULT_STRATEGY) != Z_OK) {
+        throw std::bad_alloc();
+    }
+    const std::unique_ptr<z_stream, int (*)(z_stream*)> closer(&stream, deflateEnd);
+    std::string member(deflateBound(&stream, text.size()), '\0');
+    stream.next_in = reinterpret_cast<Bytef*>(text.data());
+    stream.avail_in = static_cast<uInt>(text.size());
+    stream.next_out = reinterpret_cast<Bytef*>(member.data());
+    stream.avail_out = static_cast<uInt>(member.size());
+    deflate(&stream, Z_FINISH);  // Cannot fail with room for the bound.
+    member.resize(stream.total_out);
+    return member;
+}
+
+/// The fewest digits in `count` indices from 1 up, of which none comes more than `repeats` times.
+Size least_digits(Size count, Size repeats) {
+    Size digits = 0;
+    for (Size power = 1; capped_mul(power - 1, repeats, count) < count && power < max_size / 10;
+         power *= 10) {
+        digits = checked_add(digits, count - ((power - 1) * repeats));
+    }
+    return digits;
+}
+
+class MarketWriter final : public CsrWriter {
+public:
+    MarketWriter(const std::filesystem::path& path, bool gzip) : file_(path), gzip_(gzip) {}
+
+    void expect_at_least(const CsrHeader& header) override {
+        const Size rest_of_line = is_complex(header.value_type) ? 6 : 4;  // As in " " " 0\n".
+        const Size text_bytes = checked_add(checked_add(least_digits(header.entries, header.cols),
+                                                        least_digits(header.entries, header.rows)),
+                                            checked_mul(header.entries, rest_of_line));
+        file_.require_room(gzip_ ? text_bytes / max_gzip_ratio : text_bytes);
+    }
+
+    void begin(const CsrHeader& header) override {
+        expect_at_least(header);
+        header_ = header;
+        const std::string_view field = is_complex(header.value_type) ? "complex" : "real";
+        std::string text = fmt::format("%%MatrixMarket matrix coordinate {} general\n{} {} {}\n",
+                                       field, header.rows, header.cols, header.entries);
+        append(gzip_ ? gzip_member(text) : text);
+    }
+
+    void write(const CsrPanel& panel) override {
+        if (panel.offsets.size() < 2) {
+            return;
+        }
+        check_next(panel, header_, rows_, entries_);
+        const Size entries = panel.offsets.back() - panel.offsets.front();
+        for (Size first = 0; first < entries; first += max_pieces * piece_entries) {
+            const Size pieces = std::min(max_pieces, ceil_div(entries - first, piece_entries));
+            parallel_for(pieces, thread_count(), [&](Size piece, int) {
+                poll(panel);
+                const Size begin = first + (piece * piece_entries);
+                const Size end = std::min(entries, begin + piece_entries);
+                std::string& text = pieces_[piece];
+                with_value(header_.value_type,
+                           [&]<class Value>() { format_lines<Value>(panel, begin, end, text); });
+                if (gzip_) {
+                    text = gzip_member(text);
+                }
+            });
+            std::for_each_n(pieces_.begin(), pieces, [&](const auto& text) { append(text); });
+        }
+        rows_ += std::ssize(panel.offsets) - 1;
+        entries_ += entries;
+    }
+
+    void finish() override {
+        check_complete(header_, rows_, entries_);
+        file_.commit();
+    }
+
+    [[nodiscard]] std::filesystem::path folder() const override { return file_.folder(); }
+
+private:
+    void append(std::string_view bytes) {
+        file_.write_at(position_, bytes);
+        position_ += std::ssize(bytes);
+    }
+
+    OutputFile file_;
+    bool gzip_;
+    CsrHeader header_;
+    std::vector<std::string> pieces_{max_pieces};
+    Size position_ = 0;
+    Size rows_ = 0;
+    Size entries_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<CsrWriter> open_market_writer(const std::filesystem::path& path, bool gzip) {
+    return std::make_unique<MarketWriter>(path, gzip);
+}
+
+}  // namespace anysize::sparse
