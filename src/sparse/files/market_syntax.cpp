@@ -24,15 +24,10 @@ namespace {
 
 constexpr std::string_view sample_banner = "%%MatrixMarket matrix coordinate real general";
 
-/// The start of `text` for a message, with the bytes that no field may hold made visible.
+/// The start of `text` for a message, with whatever is invisible or not UTF-8 escaped.
 std::string quote(std::string_view text) {
     constexpr std::size_t longest = 60;
-    std::string shown;
-    for (const char c : text.substr(0, longest)) {
-        const bool plain = (c >= ' ' && c <= '~') || c == '\t';
-        shown += plain ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<std::uint8_t>(c));
-    }
-    return fmt::format("\"{}{}\"", shown, text.size() > longest ? "..." : "");
+    return fmt::format("{:?}{}", text.substr(0, longest), text.size() > longest ? "..." : "");
 }
 
 constexpr bool is_space(char c) { return c == ' ' || c == '\t' || c == '\f' || c == '\v'; }
@@ -198,7 +193,7 @@ bool parse_banner(std::string_view line, MarketHeader& header) {
     std::string_view rest = line;
     const std::string first = lower_case(take_field(rest));
     if (first != "%%matrixmarket" && first != "%matrixmarket") {
-        if (is_blank(line)) {
+        if (is_blank(line) && !first.starts_with("%%matrixmarket")) {
             return false;
         }
         throw SyntaxError(fmt::format(

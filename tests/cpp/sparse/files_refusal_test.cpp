@@ -34,6 +34,7 @@ TEST_F(MarketRefusal, NamesTheFileTheLineAndTheValue) {
         {real + "2 2 1\n1 1 0x10\n", "\"0x10\" is not a number"},
         {real + "2 2 1\n1 1 50%\n", "\"50%\" is not a number"},
         {real + "2 2 1\n1 1 \xFF\n", R"("\xff" is not a number)"},
+        {real + "2 2 1\n1 1 \u22121\n", "\"\u22121\" is not a number"},
         {real + "2 2 1\n0 1 1\n", "row index 0 is out of range, 1 to 2. Matrix Market counts from"},
         {real + "2 3 1\n1 4 1\n", "column index 4 is out of range, 1 to 3"},
         {real + "2 2 1\n-1 1 1\n", "row index -1 is out of range"},
@@ -70,6 +71,7 @@ TEST_F(MarketRefusal, WhatIsNotMatrixMarket) {
     EXPECT_TRUE(mentions(refusal(folder / "absent.mtx"), "No such file"));
     EXPECT_TRUE(mentions(refusal(folder), "Is a directory"));
     EXPECT_TRUE(mentions(refusal(save("a.mtx", "")), "is empty"));
+    EXPECT_TRUE(mentions(refusal(save("a.mtx", "%%MatrixMarket\u00a0matrix\n")), R"(\xa0matrix)"));
     EXPECT_TRUE(mentions(refusal(save("a.mtx", "2 2 1\n1 1 1\n")), "not a Matrix Market banner"));
 }
 
