@@ -1,36 +1,55 @@
+# The library, and on request its Python extension and its tests. Nothing is downloaded.
 cmake_minimum_required(VERSION 3.30)
 project(anysize VERSION 0.1.0 LANGUAGES CXX)
 
 set(ANYSIZE_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
+option(ANYSIZE_LOCAL_GPU "Compile for this machine's GPUs alone, which is quicker" OFF)
 option(ANYSIZE_PYTHON "Build the Python extension" OFF)
 option(ANYSIZE_TESTS "Build the C++ tests" OFF)
 
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release)
+endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+include(cmake/Cuda.cmake)
+include(cmake/Ccache.cmake)
 
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
-find_package(fmt REQUIRED)
+find_package(fmt 8.1 REQUIRED)
+find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp src/*.cu)
-set(cuda_sources ${sources})
-list(FILTER cuda_sources INCLUDE REGEX "/src/[a-z]+/cuda/[^/]+$")
-list(REMOVE_ITEM sources ${cuda_sources})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" src/*.cpp src/*.cu)
+if(NOT ANYSIZE_WITH_CUDA)
+    list(FILTER sources EXCLUDE REGEX "^src/[^/]+/cuda/")
+endif()
 
 add_library(anysize STATIC ${sources})
 add_library(anysize::anysize ALIAS anysize)
 target_compile_features(anysize PUBLIC cxx_std_20)
 target_include_directories(anysize
-    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
     PRIVATE src)
-target_compile_definitions(anysize PRIVATE ANYSIZE_VERSION="${PROJECT_VERSION}")
+target_include_directories(anysize SYSTEM PRIVATE "${FAST_FLOAT_INCLUDE_DIR}")
+target_compile_definitions(anysize
+    PUBLIC $<BUILD_INTERFACE:ANYSIZE_WITH_CUDA=${ANYSIZE_WITH_CUDA}>
+    PRIVATE ANYSIZE_VERSION="${PROJECT_VERSION}")
 target_compile_options(anysize PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>)
 target_link_libraries(anysize
     PRIVATE Threads::Threads ZLIB::ZLIB $<BUILD_LOCAL_INTERFACE:fmt::fmt-header-only>)
 
-include(cmake/Cuda.cmake)
+if(ANYSIZE_WITH_CUDA)
+    string(REPLACE ";" "," architectures "${CMAKE_CUDA_ARCHITECTURES}")
+    target_compile_definitions(anysize PRIVATE ANYSIZE_ARCHITECTURES="${architectures}")
+    target_link_libraries(anysize PRIVATE CUDA::cudart_static)
+endif()
+
+include(cmake/Install.cmake)
 
 if(ANYSIZE_PYTHON)
     add_subdirectory(python/bindings)

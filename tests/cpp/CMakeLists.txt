@@ -1,3 +1,4 @@
+# Every C++ test, in one GoogleTest program. They may use the headers under src/.
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
@@ -8,5 +9,8 @@ endif()
 add_executable(anysize_tests ${test_sources} ${cuda_test_sources})
 target_include_directories(anysize_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(anysize_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1 -Wall -Wextra>)
-target_link_libraries(anysize_tests PRIVATE anysize GTest::gtest_main ZLIB::ZLIB)
+target_link_libraries(anysize_tests PRIVATE anysize GTest::gtest_main ZLIB::ZLIB fmt::fmt-header-only)
+if(ANYSIZE_WITH_CUDA)
+    target_link_libraries(anysize_tests PRIVATE CUDA::cudart_static)
+endif()
 add_test(NAME anysize_tests COMMAND anysize_tests)
