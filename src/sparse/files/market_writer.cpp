@@ -89,11 +89,7 @@ public:
     MarketWriter(const std::filesystem::path& path, bool gzip) : file_(path), gzip_(gzip) {}
 
     void expect_at_least(const CsrHeader& header) override {
-        const Size rest_of_line = is_complex(header.value_type) ? 6 : 4;  // As in " " " 0\n".
-        const Size text_bytes = checked_add(checked_add(least_digits(header.entries, header.cols),
-                                                        least_digits(header.entries, header.rows)),
-                                            checked_mul(header.entries, rest_of_line));
-        file_.require_room(gzip_ ? text_bytes / max_gzip_ratio : text_bytes);
+        file_.require_room(least_bytes(header, header.entries));
     }
 
     void begin(const CsrHeader& header) override {
@@ -128,6 +124,7 @@ public:
         }
         rows_ += std::ssize(panel.offsets) - 1;
         entries_ += entries;
+        file_.require_room(position_ + least_bytes(header_, header_.entries - entries_));
     }
 
     void finish() override {
@@ -138,6 +135,15 @@ public:
     [[nodiscard]] std::filesystem::path folder() const override { return file_.folder(); }
 
 private:
+    /// A lower bound on the bytes that any `entries` of the matrix take in the file.
+    [[nodiscard]] Size least_bytes(const CsrHeader& header, Size entries) const {
+        const Size index_digits =
+            checked_add(least_digits(entries, header.cols), least_digits(entries, header.rows));
+        const Size rest_of_line = is_complex(header.value_type) ? 6 : 4;  // Zeros and separators.
+        const Size text_bytes = checked_add(index_digits, checked_mul(entries, rest_of_line));
+        return gzip_ ? text_bytes / max_gzip_ratio : text_bytes;
+    }
+
     void append(std::string_view bytes) {
         file_.write_at(position_, bytes);
         position_ += std::ssize(bytes);
