@@ -39,6 +39,7 @@ Size usable_host_bytes() {
 
 struct HostMemory::Ledger {
     Size budget_bytes = 0;
+    bool has_set_budget = false;
     fs::path chosen_folder;
 
     std::mutex mutex;
@@ -94,6 +95,7 @@ HostMemory::HostMemory(const Options& options, const fs::path& output_folder)
         throw InvalidInput("--host-memory cannot be negative.");
     }
     ledger_->budget_bytes = std::min(options.host_memory.value_or(max_size), usable_host_bytes());
+    ledger_->has_set_budget = options.host_memory.has_value();
     ledger_->chosen_folder = options.scratch.empty() ? output_folder : options.scratch;
     if (std::error_code error;
         !options.scratch.empty() && !fs::is_directory(options.scratch, error)) {
@@ -149,6 +151,8 @@ void HostMemory::trim() const {
         os::drop_pages(address, bytes);
     }
 }
+
+bool HostMemory::has_set_budget() const { return ledger_->has_set_budget; }
 
 Size HostMemory::budget_bytes() const { return ledger_->budget_bytes; }
 

@@ -32,6 +32,8 @@ public:
     /// Drops the spilled arrays' pages from resident memory. Their contents stay.
     void trim() const;
 
+    /// Whether the user chose the budget.
+    [[nodiscard]] bool has_set_budget() const;
     [[nodiscard]] Size budget_bytes() const;
     [[nodiscard]] Size free_bytes() const;
     [[nodiscard]] Size peak_bytes() const;

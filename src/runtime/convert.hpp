@@ -1,0 +1,16 @@
+// Copies in host memory that may change the element type on the way.
+#pragma once
+
+#include "anysize/array.hpp"
+#include "runtime/monitor.hpp"
+
+namespace anysize {
+
+/// Copies `from` to elements of `type` at `to`. Indices change width and have `index_shift` added;
+/// values may widen, or become complex.
+void convert(const View& from, void* to, Type type, Size index_shift = 0);
+
+/// The same on all threads.
+void convert_all(const View& from, const Array& to, Monitor& monitor);
+
+}  // namespace anysize
