@@ -1,0 +1,294 @@
+// One thread's way of adding up a row of C (Gustavson, ACM TOMS 4(3), 1978).
+//
+// Products are summed in a dense window that starts at the row's first column. A row wider than
+// the window is hashed into it if it has few products, and otherwise done a window at a time.
+// Sorted output comes from a scan, a counting of ranks or a two-level bitmap, by the row's density.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <limits>
+
+#include "sparse/tile.hpp"
+
+namespace anysize::sparse::cpu {
+
+/// Where each array of an accumulator lies in its thread's share of the buffer.
+struct AccumulatorLayout {
+    static constexpr Size word_bits = 64;
+    static constexpr Size list_padding = 8;
+
+    Size stamps;
+    Size list;
+    Size bits;
+    Size summary;
+    Size bytes;
+
+    explicit AccumulatorLayout(const Workspace& workspace)
+        : stamps(after(0, workspace.window * size_of(workspace.value_type))),
+          list(after(stamps, workspace.window * 4)),
+          bits(after(list, (workspace.window + list_padding) * 4)),
+          summary(after(bits, ceil_div(workspace.window, word_bits) * 8)),
+          bytes(after(summary, ceil_div(workspace.window, word_bits * word_bits) * 8)) {}
+
+private:
+    static Size after(Size start, Size length) { return round_up(start + length, 64); }
+};
+
+template <class V>
+class alignas(64) Accumulator {
+public:
+    Accumulator(char* memory, const Workspace& workspace, Monitor& monitor)
+        : window_(static_cast<int>(workspace.window)), monitor_(&monitor) {
+        const AccumulatorLayout layout(workspace);
+        sums_ = reinterpret_cast<V*>(memory);
+        stamps_ = reinterpret_cast<unsigned*>(memory + layout.stamps);
+        list_ = reinterpret_cast<int*>(memory + layout.list);
+        bits_ = reinterpret_cast<Word*>(memory + layout.bits);
+        summary_ = reinterpret_cast<Word*>(memory + layout.summary);
+    }
+
+    Size count(const Tile& tile, int row) {
+        return compute<false>(tile, row, static_cast<int*>(nullptr), nullptr);
+    }
+
+    template <class Column>
+    void fill(const Tile& tile, int row, Column* columns, V* values) {
+        compute<true>(tile, row, columns, values);
+    }
+
+private:
+    using Word = std::uint64_t;
+    static constexpr int word_bits = AccumulatorLayout::word_bits;
+    static constexpr int no_column = std::numeric_limits<int>::max();
+    /// Up to here, counting each column's rank is quicker than sorting through the bitmap.
+    static constexpr int most_ranked = 24;
+    static constexpr Size products_per_poll = 1 << 22;
+
+    /// The part of a row within columns [low, high].
+    struct Part {
+        const Tile* tile;
+        int a_begin;
+        int a_end;
+        int low = no_column;
+        int high = -1;
+        Size products = 0;  ///< Of the whole row.
+        bool clipped = false;
+        int next = no_column;  ///< The first column after `high`, once the part has been visited.
+    };
+
+    template <bool with_values, class Column>
+    int compute(const Tile& tile, int row, Column* columns, V* values) {
+        Part part{&tile, tile.a.offsets[row], tile.a.offsets[row + 1]};
+        for (int i = part.a_begin; i < part.a_end; ++i) {
+            const int begin = tile.b.offsets[tile.a.columns[i]];
+            const int end = tile.b.offsets[tile.a.columns[i] + 1];
+            if (begin < end) {
+                part.products += end - begin;
+                part.low = std::min(part.low, tile.b.columns[begin]);
+                part.high = std::max(part.high, tile.b.columns[end - 1]);
+            }
+        }
+        if (part.products == 0) {
+            return 0;
+        }
+        if (part.high - part.low < window_) {
+            return in_window<with_values>(part, columns, values);
+        }
+        if (4 * part.products <= window_) {
+            return hashed<with_values>(part, columns, values);
+        }
+        int entries = 0;
+        const int last = part.high;
+        for (part.clipped = true; part.low != no_column;
+             part.low = std::exchange(part.next, no_column)) {
+            part.high = part.low + std::min(last - part.low, window_ - 1);
+            const int skip = with_values ? entries : 0;
+            entries += in_window<with_values>(part, columns + skip, values + skip);
+        }
+        return entries;
+    }
+
+    /// Calls `visit(column, product)` for each product of the part.
+    template <bool with_values, class Visit>
+    void for_each_product(Part& part, const Visit& visit) {
+        const TileOperand a = part.tile->a;
+        const TileOperand b = part.tile->b;
+        for (int i = part.a_begin; i < part.a_end; ++i) {
+            const int* begin = b.columns + b.offsets[a.columns[i]];
+            const int* end = b.columns + b.offsets[a.columns[i] + 1];
+            if (part.clipped) {
+                const int* row_end = end;
+                begin = std::lower_bound(begin, end, part.low);
+                end = std::upper_bound(begin, end, part.high);
+                part.next = end < row_end ? std::min(part.next, *end) : part.next;
+            }
+            if constexpr (with_values) {
+                const V scale = static_cast<const V*>(a.values)[i];
+                const V* value = static_cast<const V*>(b.values) + (begin - b.columns);
+                for (const int* column = begin; column < end; ++column, ++value) {
+                    visit(*column, scale * *value);
+                }
+            } else {
+                for (const int* column = begin; column < end; ++column) {
+                    visit(*column, V{});
+                }
+            }
+        }
+        if ((unpolled_ += part.products) > products_per_poll) {
+            unpolled_ = 0;
+            monitor_->poll();
+        }
+    }
+
+    /// Gives a stamp that none of the first `places` has. Places are cleared at first use, so that
+    /// a banded product touches only the start of a wide window.
+    unsigned new_stamp(int places) {
+        if (++stamp_ == 0) {
+            ready_ = 0;
+            ++stamp_;
+        }
+        if (places > ready_) {
+            std::fill(sums_ + ready_, sums_ + places, V{});
+            std::fill(stamps_ + ready_, stamps_ + places, 0);
+            std::fill(bits_ + (ready_ / word_bits), bits_ + ceil_div(places, word_bits), 0);
+            std::fill_n(summary_, ceil_div(places, Size{word_bits} * word_bits), 0);
+            ready_ = places;
+        }
+        return stamp_;
+    }
+
+    template <bool with_values, class Column>
+    int in_window(Part& part, Column* columns, V* values) {
+        const int low = part.low;
+        const int span = part.high - low + 1;
+        const unsigned stamp = new_stamp(span);
+        unsigned* const stamps = stamps_;
+        V* const sums = sums_;
+        int* const list = list_;
+        int entries = 0;
+        const auto emit = [&](int index, int place) {
+            columns[index] = low + place;
+            values[index] = std::exchange(sums[place], V{});
+        };
+
+        if (part.products >= 2 * Size{span}) {
+            for_each_product<with_values>(part, [=](int column, V product) {
+                stamps[column - low] = stamp;
+                if constexpr (with_values) {
+                    sums[column - low] += product;
+                }
+            });
+            if constexpr (!with_values) {
+                return static_cast<int>(std::count(stamps, stamps + span, stamp));
+            }
+            for (int place = 0; place < span; ++place) {
+                list[entries] = place;
+                entries += static_cast<int>(stamps[place] == stamp);
+            }
+            for (int i = 0; i < entries; ++i) {
+                emit(i, list[i]);
+            }
+            return entries;
+        }
+
+        for_each_product<with_values>(part, [=, &entries](int column, V product) {
+            const int place = column - low;
+            if constexpr (with_values) {
+                list[entries] = place;
+                sums[place] += product;
+            }
+            entries += static_cast<int>(std::exchange(stamps[place], stamp) != stamp);
+        });
+        if constexpr (with_values) {
+            in_order(entries, span, emit);
+        }
+        return entries;
+    }
+
+    /// Calls `emit(rank, place)` for each of the first `entries` places in the list.
+    template <class Emit>
+    void in_order(int entries, int span, const Emit& emit) {
+        int* const list = list_;
+        if (entries <= most_ranked) {
+            constexpr int lanes = 4;
+            std::fill_n(list + entries, lanes, no_column);
+            for (int i = 0; i < entries; ++i) {
+                const int place = list[i];
+                int lower[lanes] = {};
+                for (int j = 0; j < entries; j += lanes) {
+                    for (int lane = 0; lane < lanes; ++lane) {
+                        lower[lane] += static_cast<int>(list[j + lane] < place);
+                    }
+                }
+                emit(lower[0] + lower[1] + lower[2] + lower[3], place);
+            }
+            return;
+        }
+        for (int i = 0; i < entries; ++i) {
+            const auto place = static_cast<unsigned>(list[i]);
+            bits_[place / word_bits] |= Word{1} << (place % word_bits);
+            summary_[place / word_bits / word_bits] |= Word{1} << (place / word_bits % word_bits);
+        }
+        int rank = 0;
+        for (int group = 0; group * word_bits * word_bits < span; ++group) {
+            for (Word words = std::exchange(summary_[group], 0); words != 0; words &= words - 1) {
+                const int word = (group * word_bits) + std::countr_zero(words);
+                for (Word bits = std::exchange(bits_[word], 0); bits != 0; bits &= bits - 1) {
+                    emit(rank++, (word * word_bits) + std::countr_zero(bits));
+                }
+            }
+        }
+    }
+
+    /// Open addressing in the window's first places, at most half full. The list holds the keys.
+    template <bool with_values, class Column>
+    int hashed(Part& part, Column* columns, V* values) {
+        const unsigned places = std::bit_ceil(2 * static_cast<unsigned>(part.products));
+        const int shift = std::countl_zero(places) + 1;
+        const unsigned stamp = new_stamp(static_cast<int>(places));
+        const auto place_of = [&](int column) {
+            constexpr unsigned golden_ratio = 0x9E3779B1;
+            unsigned place = (static_cast<unsigned>(column) * golden_ratio) >> shift;
+            while (stamps_[place] == stamp && list_[place] != column) {
+                place = (place + 1) & (places - 1);
+            }
+            return place;
+        };
+        int entries = 0;
+        for_each_product<with_values>(part, [&](int column, V product) {
+            const unsigned place = place_of(column);
+            if (std::exchange(stamps_[place], stamp) != stamp) {
+                list_[place] = column;
+                if constexpr (with_values) {
+                    columns[entries] = column;
+                }
+                ++entries;
+            }
+            if constexpr (with_values) {
+                sums_[place] += product;
+            }
+        });
+        if constexpr (with_values) {
+            std::sort(columns, columns + entries);
+            for (int i = 0; i < entries; ++i) {
+                values[i] = std::exchange(sums_[place_of(static_cast<int>(columns[i]))], V{});
+            }
+        }
+        return entries;
+    }
+
+    V* sums_;  ///< Zero between rows, as are both levels of the bitmap.
+    unsigned* stamps_;
+    int* list_;
+    Word* bits_;
+    Word* summary_;
+    int window_;
+    int ready_ = 0;
+    unsigned stamp_ = 0;
+    Size unpolled_ = 0;
+    Monitor* monitor_;
+};
+
+}  // namespace anysize::sparse::cpu

@@ -1,0 +1,85 @@
+// The CPU's kernels: threads take runs of rows, each with its own accumulator.
+#include <numeric>
+#include <vector>
+
+#include "runtime/dispatch.hpp"
+#include "sparse/back_ends.hpp"
+#include "sparse/cpu/accumulator.hpp"
+
+namespace anysize::sparse::cpu {
+namespace {
+
+/// Enough tasks that a few heavy rows do not leave threads idle.
+constexpr Size tasks_per_worker = 128;
+constexpr Size most_rows_per_task = 4096;
+
+template <class V>
+class CpuMultiplier final : public Multiplier {
+public:
+    CpuMultiplier(CpuDevice& device, const Workspace& workspace, const Buffers& buffers)
+        : Multiplier(buffers), device_(&device), memory_(buffers.get(accumulators_name)) {
+        for (int worker = 0; worker < workspace.workers; ++worker) {
+            accumulators_.emplace_back(memory_.as<char>() + (worker * accumulator_bytes(workspace)),
+                                       workspace, device.monitor());
+        }
+    }
+
+    Size count(const Tile& tile, bool advance) override {
+        Size* sizes = offsets().template as<Size>();
+        for_each_row("count rows", 0, tile.rows, advance,
+                     [&](Accumulator<V>& accumulator, int row) {
+                         sizes[row + 1] = accumulator.count(tile, row);
+                     });
+        sizes[0] = 0;
+        std::partial_sum(sizes, sizes + tile.rows + 1, sizes);
+        return sizes[tile.rows];
+    }
+
+    void fill(const Tile& tile, const TileOutput& output, bool advance) override {
+        const Size* starts = offsets().template as<Size>();
+        with_index(output.columns.type(), [&]<class Column>() {
+            auto* columns = output.columns.as<Column>();
+            V* values = output.values.as<V>();
+            for_each_row("fill rows", output.begin, output.end, advance,
+                         [&](Accumulator<V>& accumulator, int row) {
+                             const Size place = starts[row] - output.first_entry;
+                             accumulator.fill(tile, row, columns + place, values + place);
+                         });
+        });
+    }
+
+private:
+    template <class Visit>
+    void for_each_row(std::string_view name, int begin, int end, bool advance, const Visit& visit) {
+        const auto workers = static_cast<int>(accumulators_.size());
+        const Size step =
+            std::clamp<Size>((end - begin) / (workers * tasks_per_worker), 1, most_rows_per_task);
+        device_->launch(name, ceil_div(end - begin, step), workers, [&](Size task, int worker) {
+            const Size first = begin + (task * step);
+            const Size last = std::min<Size>(end, first + step);
+            for (Size row = first; row < last; ++row) {
+                visit(accumulators_[worker], static_cast<int>(row));
+            }
+            if (advance) {
+                device_->monitor().advance(last - first);
+            }
+        });
+    }
+
+    CpuDevice* device_;
+    Array memory_;
+    std::vector<Accumulator<V>> accumulators_;
+};
+
+}  // namespace
+
+Size accumulator_bytes(const Workspace& workspace) { return AccumulatorLayout(workspace).bytes; }
+
+std::unique_ptr<Multiplier> make_multiplier(CpuDevice& device, const Workspace& workspace,
+                                            const Buffers& buffers) {
+    return with_value<Complex>(workspace.value_type, [&]<class V>() -> std::unique_ptr<Multiplier> {
+        return std::make_unique<CpuMultiplier<V>>(device, workspace, buffers);
+    });
+}
+
+}  // namespace anysize::sparse::cpu

@@ -1,0 +1,77 @@
+// Where the rows of C go on the host: into arrays that hold it whole, or through a writer.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "anysize/sparse/csr.hpp"
+#include "runtime/job.hpp"
+#include "runtime/pipeline.hpp"
+
+namespace anysize::sparse {
+
+/// Rows [begin, end).
+struct Rows {
+    Size begin = 0;
+    Size end = 0;
+
+    [[nodiscard]] Size count() const { return end - begin; }
+};
+
+/// Host memory for the entries of some rows.
+struct Window {
+    Rows rows;
+    Array columns;
+    Array values;
+};
+
+class Destination {
+public:
+    /// Without a `writer`, C is kept.
+    Destination(Job& job, CsrWriter* writer)
+        : job_(&job), writer_(writer), streamed_(writer != nullptr) {}
+
+    /// Answers questions about sizes, and takes no rows.
+    static Destination for_plan(Job& job, bool streamed) { return {job, streamed}; }
+
+    /// The most entries in a window, unless one row has more.
+    [[nodiscard]] Size window_entries(Type value_type) const;
+
+    /// Refuses early if even a C of this size has no room.
+    void expect_at_least(const CsrHeader& header) const;
+
+    /// `offsets` are C's, in int64.
+    void begin(const CsrHeader& header, const Array& offsets, int devices);
+
+    /// Each device has two sides, so that it can fill one window while the other is closed.
+    [[nodiscard]] Window open(Rows rows, int device, int side) const;
+
+    /// From any thread. For a writer, it waits until all earlier rows have been closed.
+    void close(const Window& window);
+
+    /// C, or an empty matrix if it went to a writer.
+    Csr finish();
+
+    /// The most host memory that a C like this takes, in RAM or spilled.
+    [[nodiscard]] Size host_bytes(const CsrHeader& header, Size longest_row, int devices) const;
+
+private:
+    Destination(Job& job, bool streamed) : job_(&job), writer_(nullptr), streamed_(streamed) {}
+
+    /// How many windows of how many entries are allocated.
+    [[nodiscard]] std::pair<Size, Size> layout(const CsrHeader& header, Size longest_row,
+                                               int devices) const;
+
+    Job* job_;
+    CsrWriter* writer_;
+    bool streamed_;
+    CsrHeader header_;
+    Array offsets_;
+    std::vector<Window> stores_;
+    Turnstile turnstile_;
+};
+
+/// Bytes of a matrix's arrays.
+Size bytes_of(const CsrHeader& header);
+
+}  // namespace anysize::sparse

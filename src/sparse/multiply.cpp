@@ -1,0 +1,119 @@
+// The entry points. Each tries the operands where they are, then by way of the host.
+#include "anysize/sparse/multiply.hpp"
+
+#include "sparse/resident.hpp"
+
+namespace anysize::sparse {
+namespace {
+
+Report with_sizes(Report report, const Request& request) {
+    const CsrHeader header = request.header(0);
+    report.counts.insert({{"rows", header.rows},
+                          {"cols", header.cols},
+                          {"a_entries", request.a.entries()},
+                          {"b_entries", request.b.entries()}});
+    return report;
+}
+
+Report with_bounds(Report report, const Problem& problem) {
+    report.counts = {{"products", problem.products},
+                     {"entries_at_least", problem.entries_at_least},
+                     {"entries_at_most", problem.entries_at_most}};
+    return report;
+}
+
+/// Refuses a result on the GPU that cannot fit, naming a budget that holds any C within the bounds.
+void check_gpu_result(Job& job, const Request& request, const Driver& driver) {
+    const Problem& problem = driver.problem();
+    const Size sufficient =
+        std::max(result_buffers(request.header_at_most(problem.entries_at_most)).bytes(),
+                 minimum_budget(problem, job.slots()));
+    if (!driver.fits()) {
+        job.refuse("This product, with its result on the GPU,", sufficient);
+    }
+    require_result_room(job, request, request.header(problem.entries_at_least), sufficient);
+}
+
+Outcome<Csr> run_once(Job& job, const Request& request, CsrWriter* writer) {
+    const bool to_gpu = writer == nullptr && request.wants_gpu_result();
+    Destination destination(job, writer);
+    if (const auto operands = prepare_on_gpu(request, job); operands && to_gpu) {
+        if (auto outcome = multiply_resident(job, request, *operands)) {
+            return *std::move(outcome);
+        }
+    } else if (operands) {
+        if (Driver driver(job, request, *operands, destination); driver.fits()) {
+            return driver.run();
+        }
+    }
+    job.close_devices();
+    const Operands operands = prepare_on_host(request, job);
+    Driver driver(job, request, operands, destination);
+    if (!to_gpu) {
+        return driver.run();
+    }
+    check_gpu_result(job, request, driver);
+    Outcome<Csr> outcome = driver.run();
+    upload_result(job, request, outcome);
+    return outcome;
+}
+
+Outcome<Csr> run(const Request& request, CsrWriter* writer, const Options& options) {
+    Job job(options, {.operand_gpu = request.operand_gpu(),
+                      .output_folder = writer != nullptr ? writer->folder() : ""});
+    Outcome<Csr> outcome = job.run([&] { return run_once(job, request, writer); });
+    outcome.report = job.measured(with_sizes(std::move(outcome.report), request));
+    return outcome;
+}
+
+Report plan_once(Job& job, const Request& request, bool streamed) {
+    const bool to_gpu = !streamed && request.wants_gpu_result();
+    Destination destination = Destination::for_plan(job, streamed);
+    if (const auto operands = prepare_on_gpu(request, job)) {
+        const Driver driver(job, request, *operands, destination);
+        if (to_gpu) {
+            if (const auto report = plan_resident(job, request, *operands, driver.problem())) {
+                return with_bounds(*report, driver.problem());
+            }
+        } else if (driver.fits()) {
+            return with_bounds(driver.planned(), driver.problem());
+        }
+    }
+    const Operands operands = prepare_on_host(request, job);
+    const Driver driver(job, request, operands, destination);
+    if (to_gpu) {
+        check_gpu_result(job, request, driver);
+    }
+    Report report = driver.planned();
+    if (to_gpu && job.slots().front().is_gpu()) {
+        const auto buffers = [&](Size entries) {
+            return result_buffers(request.header_at_most(entries));
+        };
+        include_stage(report, buffers(largest_that_fits(
+                                  0, driver.problem().entries_at_most, [&](Size entries) {
+                                      return buffers(entries).bytes() <= report.budget_bytes;
+                                  })));
+    }
+    return with_bounds(report, driver.problem());
+}
+
+}  // namespace
+
+Outcome<Csr> multiply(const CsrView& a, const CsrView& b, const MultiplyOptions& how,
+                      const Options& options) {
+    return run(Request(a, b, how, true), nullptr, options);
+}
+
+Report multiply(const CsrView& a, const CsrView& b, CsrWriter& writer, const MultiplyOptions& how,
+                const Options& options) {
+    return run(Request(a, b, how, true), &writer, options).report;
+}
+
+Report plan_multiply(const CsrView& a, const CsrView& b, const MultiplyOptions& how,
+                     const Options& options, bool streamed) {
+    const Request request(a, b, how, false);
+    Job job(options, {.operand_gpu = request.operand_gpu(), .plan_only = true});
+    return with_sizes(job.run([&] { return plan_once(job, request, streamed); }), request);
+}
+
+}  // namespace anysize::sparse

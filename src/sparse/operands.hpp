@@ -1,0 +1,52 @@
+// From the caller's matrices to operands that kernels can trust: checked, transposed as asked,
+// with sorted, unique columns and one value type.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "anysize/sparse/multiply.hpp"
+#include "runtime/job.hpp"
+
+namespace anysize::sparse {
+
+/// A call's arguments, with their layout and shapes checked.
+class Request {
+public:
+    Request(const CsrView& a, const CsrView& b, const MultiplyOptions& how, bool needs_values);
+
+    CsrView a;
+    CsrView b;
+    MultiplyOptions how;
+
+    /// The GPU that holds A, else the one that holds B, else `on_host`.
+    [[nodiscard]] int operand_gpu() const;
+    [[nodiscard]] bool wants_gpu_result() const;
+
+    /// C's shape and types if it has `entries`. Throws InvalidInput if `how.indices` forbids them.
+    [[nodiscard]] CsrHeader header(Size entries) const;
+
+    /// The same for an upper bound, which may be past what the indices allow without C being so.
+    [[nodiscard]] CsrHeader header_at_most(Size entries) const;
+};
+
+struct Operands {
+    CsrView a;
+    CsrView b;
+    std::vector<Array> host_copies{};
+    std::vector<Buffers> gpu_copies{};
+    BufferList held{};  ///< Describes `gpu_copies`.
+    BufferList peak{};  ///< The most that making them took.
+
+    /// Whether A and B are one matrix, which is then stored once.
+    [[nodiscard]] bool shared() const;
+};
+
+/// Always works: it downloads what is on a GPU, and its copies spill as needed.
+Operands prepare_on_host(const Request& request, Job& job);
+
+/// Leaves the operands where they are. Gives nothing unless both are on the job's only device,
+/// within a tile's limits, valid, and can be prepared within its budget.
+std::optional<Operands> prepare_on_gpu(const Request& request, Job& job);
+
+}  // namespace anysize::sparse

@@ -1,0 +1,73 @@
+#include "sparse/survey.hpp"
+
+#include <algorithm>
+
+#include "runtime/dispatch.hpp"
+#include "runtime/sizes.hpp"
+#include "runtime/threads.hpp"
+
+namespace anysize::sparse {
+namespace {
+
+constexpr Size most_blocks = 1024;
+constexpr Size least_entries_per_thread = 1 << 15;
+
+template <class Column, class Offset>
+ProductBounds survey_rows(const CsrView& a, const CsrView& b, Size begin, Size end) {
+    const auto* columns = a.columns.as<Column>();
+    const auto* b_offsets = b.offsets.as<Offset>();
+    ProductBounds bounds;
+    for (Size row = begin; row < end; ++row) {
+        const Size first = index_at(a.offsets, row);
+        const Size last = index_at(a.offsets, row + 1);
+        Size products = 0;
+        Size longest = 0;
+        for (Size i = first; i < last; ++i) {
+            const Size length = b_offsets[columns[i] + 1] - b_offsets[columns[i]];
+            products += length;
+            longest = std::max(longest, length);
+        }
+        checked_add(bounds.products, products);
+        bounds.add_row(last - first, products, longest, b.cols);
+    }
+    return bounds;
+}
+
+}  // namespace
+
+Survey survey(const CsrView& a, const CsrView& b, Monitor& monitor) {
+    Survey found;
+    found.rows_per_block = std::max<Size>(ceil_div(a.rows, most_blocks), 1);
+    std::vector<ProductBounds> blocks(ceil_div(a.rows, found.rows_per_block));
+    const auto workers =
+        static_cast<int>(std::min<Size>(a.entries() / least_entries_per_thread, thread_count()));
+    parallel_for(std::ssize(blocks), workers, [&](Size block, int /*worker*/) {
+        monitor.poll();
+        const Size begin = block * found.rows_per_block;
+        const Size end = std::min(a.rows, begin + found.rows_per_block);
+        with_index(a.columns.type, [&]<class Column>() {
+            with_index(b.offsets.type, [&]<class Offset>() {
+                blocks[block] = survey_rows<Column, Offset>(a, b, begin, end);
+            });
+        });
+    });
+    for (const ProductBounds& block : blocks) {
+        const Size rows = (std::ssize(found.work) + 1) * found.rows_per_block;
+        found.work.push_back(checked_add(checked_add(found.products, block.products), rows));
+        found.add(block);
+    }
+    return found;
+}
+
+std::vector<Size> balanced_ends(const Survey& survey, Size rows, int parts) {
+    std::vector<Size> ends;
+    for (int part = 1; part < parts; ++part) {
+        const auto block = std::ranges::lower_bound(survey.work, survey.work.back() / parts * part);
+        const Size end = (block - survey.work.begin() + 1) * survey.rows_per_block;
+        ends.push_back(std::clamp(end, ends.empty() ? 1 : ends.back() + 1, rows - (parts - part)));
+    }
+    ends.push_back(rows);
+    return ends;
+}
+
+}  // namespace anysize::sparse
