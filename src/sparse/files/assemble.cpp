@@ -102,7 +102,7 @@ void fill(Csr& matrix, const Assembly& assembly, std::span<const Coordinates> li
     });
 }
 
-void check_indices(std::string_view axis, const View& indices, Size extent, Monitor& monitor) {
+void check_range(std::string_view axis, const View& indices, Size extent, Monitor& monitor) {
     if (!is_index(indices.type)) {
         throw InvalidInput(fmt::format("The {} indices are {}. Convert them to int32 or int64.",
                                        axis, name_of(indices.type)));
@@ -141,8 +141,8 @@ void check(Size rows, Size cols, const Coordinates& list, Monitor& monitor) {
                         "each per entry.",
                         list.rows.size, list.columns.size, list.values.size));
     }
-    check_indices("row", list.rows, rows, monitor);
-    check_indices("column", list.columns, cols, monitor);
+    check_range("row", list.rows, rows, monitor);
+    check_range("column", list.columns, cols, monitor);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "runtime/dispatch.hpp"
 #include "runtime/monitor.hpp"
 #include "runtime/text.hpp"
+#include "sparse/validate.hpp"
 
 namespace anysize::sparse {
 namespace {
@@ -60,9 +61,12 @@ std::unique_ptr<CsrWriter> open_writer(const std::filesystem::path& path) {
 
 void write(const CsrView& matrix, CsrWriter& writer, const Options& options) {
     Monitor monitor(options);
-    if (matrix.offsets.gpu != on_host || matrix.columns.gpu != on_host ||
-        matrix.values.gpu != on_host) {
+    if (matrix.offsets.gpu != on_host) {
         throw InvalidInput("The matrix is on a GPU. Copy it to host memory to write it.");
+    }
+    check_layout(matrix, "the matrix", true);
+    if (!matrix.validated) {
+        check_indices(matrix, "the matrix", monitor);
     }
     writer.begin({matrix.rows, matrix.cols, matrix.entries(), matrix.offsets.type,
                   matrix.columns.type, matrix.values.type});

@@ -171,5 +171,12 @@ TEST_F(Writers, RefuseBadNamesAtOnce) {
     EXPECT_THROW(open_writer(folder / "absent" / "c.npz"), InvalidInput);
 }
 
+TEST_F(Writers, RefuseAMalformedMatrix) {
+    Small<double> bad = small;
+    bad.offsets[2] = 1000;
+    EXPECT_THROW(write(bad.view(), *open_writer(folder / "c.mtx")), InvalidInput);
+    EXPECT_TRUE(fs::is_empty(folder));
+}
+
 }  // namespace
 }  // namespace anysize::sparse::files_test
