@@ -1,0 +1,75 @@
+// The cheap look at a row of C: its products and its span, without visiting the products.
+#pragma once
+
+#include "sparse/cuda/row_classes.cuh"
+
+namespace anysize::sparse::gpu {
+
+inline constexpr int lanes_per_measured_row = 8;
+
+struct RowMeasure {
+    RowExtent extent{0, no_column, -1};
+    int longest_b_row = 0;
+};
+
+/// `width` lanes share A's entries [begin, end), and each gets the whole answer.
+__device__ inline RowMeasure measure_entries(const Tile& tile, int begin, int end, int width) {
+    constexpr int loads_in_flight = 4;
+    RowMeasure own;
+    for (int first = begin + (lane_id() % width); first < end; first += loads_in_flight * width) {
+        int starts[loads_in_flight];
+        int stops[loads_in_flight];
+#pragma unroll
+        for (int u = 0; u < loads_in_flight; ++u) {
+            const int i = first + (u * width);
+            const int b_row = i < end ? tile.a.columns[i] : 0;
+            starts[u] = i < end ? tile.b.offsets[b_row] : 0;
+            stops[u] = i < end ? tile.b.offsets[b_row + 1] : 0;
+        }
+#pragma unroll
+        for (int u = 0; u < loads_in_flight; ++u) {
+            const int length = stops[u] - starts[u];
+            own.extent.products += length;
+            own.longest_b_row = max(own.longest_b_row, length);
+            own.extent.first =
+                min(own.extent.first, length > 0 ? tile.b.columns[starts[u]] : no_column);
+            own.extent.last = max(own.extent.last, length > 0 ? tile.b.columns[stops[u] - 1] : -1);
+        }
+    }
+    return {{cuda::warp_sum(own.extent.products, width), cuda::warp_min(own.extent.first, width),
+             cuda::warp_max(own.extent.last, width)},
+            cuda::warp_max(own.longest_b_row, width)};
+}
+
+/// Strides the grid over the rows that are `wanted`. One lane for each calls
+/// `done(row, a_length, measure)`. A few lanes take a row, or the whole warp if it is long.
+template <class Wanted, class Done>
+__device__ void measure_rows(const Tile& tile, int first_row, int end_row, const Wanted& wanted,
+                             const Done& done) {
+    constexpr int width = lanes_per_measured_row;
+    constexpr int longest_shared_row = 128;
+    const bool leads = lane_id() % width == 0;
+    for (Size row = first_row + (cuda::thread_in_grid() / width);
+         row - (lane_id() / width) < end_row; row += cuda::threads_in_grid() / width) {
+        const bool is_own = row < end_row && wanted(row);
+        if (!__any_sync(all_lanes, is_own)) {
+            continue;
+        }
+        const int begin = is_own ? tile.a.offsets[row] : 0;
+        const int end = is_own ? tile.a.offsets[row + 1] : 0;
+        const bool is_long = end - begin > longest_shared_row;
+        RowMeasure measure = measure_entries(tile, begin, is_long ? begin : end, width);
+        for (unsigned waiting = __ballot_sync(all_lanes, is_long && leads); waiting != 0;
+             waiting &= waiting - 1) {
+            const int lane = __ffs(static_cast<int>(waiting)) - 1;
+            const RowMeasure whole = measure_entries(tile, __shfl_sync(all_lanes, begin, lane),
+                                                     __shfl_sync(all_lanes, end, lane), warp_size);
+            measure = lane_id() == lane ? whole : measure;
+        }
+        if (is_own && leads) {
+            done(row, end - begin, measure);
+        }
+    }
+}
+
+}  // namespace anysize::sparse::gpu

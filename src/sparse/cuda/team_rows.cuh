@@ -1,0 +1,245 @@
+// The kernels for rows that a warp or a block shares. Teams take rows from a queue until it is
+// empty or their time slice is over, which balances uneven rows and keeps launches short.
+//
+// Sums are kept in shared memory by rank, or straight in C when a row is too long for that. A row
+// whose tree does not fit either is done in windows of columns, so no row needs global scratch.
+#pragma once
+
+#include "sparse/cuda/rank_tree.cuh"
+
+namespace anysize::sparse::gpu {
+
+inline constexpr int warp_teams_per_block = 4;
+inline constexpr int most_team_threads = 1024;
+
+/// One class's share of a pass.
+struct TeamWork {
+    const int* rows;
+    int count;
+    int batch;  ///< Rows taken at a time.
+    unsigned* taken;
+    Size time_slice_ns;
+    int arena_bytes;
+    int variant;
+};
+
+__host__ __device__ constexpr int align_16(int bytes) { return (bytes + 15) / 16 * 16; }
+
+template <class T>
+__device__ void atomic_add(T* sum, T value) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600
+    if constexpr (std::is_same_v<T, double>) {
+        auto* word = reinterpret_cast<unsigned long long*>(sum);
+        for (unsigned long long seen = *word, expected = ~seen; seen != expected;) {
+            expected = seen;
+            seen =
+                atomicCAS(word, expected, __double_as_longlong(__longlong_as_double(seen) + value));
+        }
+    } else
+#endif
+    {
+        atomicAdd(sum, value);
+    }
+}
+
+template <class T>
+__device__ void atomic_add(Complex<T>* sum, Complex<T> value) {
+    atomic_add(&sum->real, value.real);
+    atomic_add(&sum->imag, value.imag);
+}
+
+/// Calls `visit(row, products, arena)` for the rows that this team gets.
+template <class V, bool is_block, class Visit>
+__device__ __forceinline__ void for_each_team_row(const Tile& tile, const TeamWork& work,
+                                                  const Visit& visit) {
+    using Team = gpu::Team<is_block>;
+    const int table_bytes = Team::size() * segment_bytes(value_bytes_of<V>);
+    char* const memory = cuda::shared_memory() +
+                         (is_block ? 0 : cuda::warp_in_block() * (table_bytes + work.arena_bytes));
+    const Size deadline = Team::rank() == 0 ? cuda::now_ns() + work.time_slice_ns : 0;
+    for (bool first_turn = true;; first_turn = false) {
+        int begin = work.count;
+        if (Team::rank() == 0 && (first_turn || cuda::now_ns() < deadline)) {
+            begin = static_cast<int>(
+                min(atomicAdd(work.taken, work.batch), static_cast<unsigned>(begin)));
+        }
+        begin = Team::broadcast(begin);
+        if (begin >= work.count) {
+            return;
+        }
+        for (int i = begin; i < min(work.count, begin + work.batch); ++i) {
+            const int row = work.rows[i];
+            Products<V, is_block> products(tile, memory, row);
+            visit(row, products, memory + table_bytes);
+        }
+    }
+}
+
+/// Builds the row's tree and calls `use()`, or does so for one window after another. Only the last
+/// class, which is of blocks, gets rows that need windows. Returns whether one tree held the row.
+template <bool ranks, class Products, bool is_block, class Use>
+__device__ __forceinline__ bool for_each_window(Products& products, RankTree<is_block>& tree,
+                                                const RowExtent& extent, const ClassTable& table,
+                                                const Use& use) {
+    const int whole_span = extent.last - extent.first + 1;
+    int span = whole_span;
+    for (int low = extent.first;;) {
+        if (!tree.template build<ranks>(products, low, span,
+                                        levels_for(span, extent.products, table))) {
+            span = (span + 1) / 2;
+        } else {
+            use();
+            if (!is_block || low + span > extent.last) {
+                return span == whole_span;
+            }
+            low = products.next_column();
+            const Size wider = tree.nodes() < table.most_top_words / 2 ? 2 * Size{span} : span;
+            span = static_cast<int>(min(wider, Size{extent.last - low + 1}));
+        }
+        products.clip(low, low + span - 1);
+    }
+}
+
+/// Counts each row, and chooses the class that will fill it.
+template <bool is_block>
+__global__ void __launch_bounds__(most_team_threads)
+    count_team_rows(Tile tile, RowTables tables, ClassTable table, TeamWork work) {
+    for_each_team_row<NoValue, is_block>(tile, work, [&](int row, auto& products, char* arena) {
+        const RowExtent extent = tables.extents[row];
+        int entries = extent.products;
+        Size bytes = 0;
+        if (products.a_length() > 1) {
+            RankTree<is_block> tree(arena, work.arena_bytes);
+            entries = 0;
+            const bool whole = for_each_window<false>(products, tree, extent, table,
+                                                      [&] { entries += tree.entries(); });
+            const bool is_full = entries == extent.last - extent.first + 1;
+            const int entry_bytes = table.value_bytes + (tree.levels() > 1 && !is_full ? 4 : 0);
+            bytes = (Size{entries} * entry_bytes) +
+                    (is_full ? 0 : align_16(tree.nodes() * static_cast<int>(sizeof(Node))));
+            bytes = whole ? bytes : max_size;
+        }
+        if (Team<is_block>::rank() == 0) {
+            tables.offsets[row] = entries;
+            tables.classes[row] = table.choose(bytes, extent.products);
+        }
+    });
+}
+
+/// Adds the products into `sums` by rank, and calls `found(rank, column)` for each.
+template <bool is_block, class V, class Found>
+__device__ __forceinline__ void accumulate(Products<V, is_block>& products,
+                                           const RankTree<is_block>& tree, V* sums, bool distinct,
+                                           bool in_turns, const Found& found) {
+    using Team = gpu::Team<is_block>;
+    if (!distinct) {
+        for (int i = Team::rank(); i < tree.entries(); i += Team::size()) {
+            sums[i] = V{};
+        }
+        Team::sync();
+    }
+    products.template walk<true>([&](int column, V product, int segment) {
+        const bool active = column >= 0;
+        const int rank = active ? tree.rank_of(column) : 0;
+        if (!is_block && in_turns) {
+            // Shared-memory atomics on floats are retry loops. One row of B at a time needs none.
+            for (unsigned waiting = __ballot_sync(all_lanes, active); waiting != 0;) {
+                const int turn =
+                    __shfl_sync(all_lanes, segment, __ffs(static_cast<int>(waiting)) - 1);
+                if (active && segment == turn) {
+                    sums[rank] += product;
+                    found(rank, column);
+                }
+                waiting &= ~__ballot_sync(all_lanes, segment == turn);
+                __syncwarp();
+            }
+        } else if (active) {
+            if (distinct) {
+                sums[rank] = product;
+            } else {
+                atomic_add(sums + rank, product);
+            }
+            found(rank, column);
+        }
+    });
+}
+
+/// Writes the entries that `tree` ranks to C, from `place` on.
+template <bool is_block, class V>
+__device__ __forceinline__ void fill_window(Products<V, is_block>& products,
+                                            const RankTree<is_block>& tree, int row_products,
+                                            char* arena, const TeamWork& work,
+                                            const Entries<V>& out, Size place) {
+    using Team = gpu::Team<is_block>;
+    constexpr int least_b_row_for_turns = 12;
+    const int entries = tree.entries();
+    const bool distinct = entries == row_products;
+    const bool keeps_columns = tree.levels() > 1;  // a single level gives them back by itself
+    const int tree_bytes = align_16(tree.nodes() * static_cast<int>(sizeof(Node)));
+    const Size sum_bytes = Size{entries} * (sizeof(V) + (keeps_columns ? 4 : 0));
+
+    if (is_block && sum_bytes > work.arena_bytes - tree_bytes) {
+        accumulate(products, tree, out.values + place, distinct, false, [&](int rank, int column) {
+            if (keeps_columns) {
+                out.set_column(place + rank, column);
+            }
+        });
+    } else {
+        V* const sums = reinterpret_cast<V*>(arena + tree_bytes);
+        int* const columns = reinterpret_cast<int*>(sums + entries);
+        const bool in_turns = (work.variant & 1) == 0 && !distinct &&
+                              row_products / least_b_row_for_turns >= products.a_length();
+        accumulate(products, tree, sums, distinct, in_turns, [&](int rank, int column) {
+            if (keeps_columns) {
+                columns[rank] = column;
+            }
+        });
+        for (int i = Team::rank(); i < entries; i += Team::size()) {
+            out.values[place + i] = sums[i];
+            if (keeps_columns) {
+                out.set_column(place + i, columns[i]);
+            }
+        }
+    }
+    if (!keeps_columns) {
+        tree.for_each_column([&](int rank, int column) { out.set_column(place + rank, column); });
+    }
+    Team::sync();
+}
+
+/// A row of A with one entry scales one row of B.
+template <bool is_block, class V>
+__device__ void copy_row(const Tile& tile, int a_entry, int entries, const Entries<V>& out,
+                         Size place) {
+    const int begin = tile.b.offsets[tile.a.columns[a_entry]];
+    const V scale = static_cast<const V*>(tile.a.values)[a_entry];
+    for (int i = Team<is_block>::rank(); i < entries; i += Team<is_block>::size()) {
+        out.set_column(place + i, tile.b.columns[begin + i]);
+        out.values[place + i] = scale * static_cast<const V*>(tile.b.values)[begin + i];
+    }
+}
+
+template <class V, bool is_block>
+__global__ void __launch_bounds__(most_team_threads)
+    fill_team_rows(Tile tile, RowTables tables, ClassTable table, TeamWork work, Entries<V> out) {
+    for_each_team_row<V, is_block>(tile, work, [&](int row, auto& products, char* arena) {
+        const RowExtent extent = tables.extents[row];
+        const auto entries = static_cast<int>(tables.offsets[row + 1] - tables.offsets[row]);
+        Size place = tables.offsets[row] - out.first_entry;
+        RankTree<is_block> tree(arena, work.arena_bytes);
+        const auto fill = [&] {
+            fill_window(products, tree, extent.products, arena, work, out, place);
+            place += tree.entries();
+        };
+        if (products.a_length() == 1) {
+            copy_row<is_block>(tile, products.a_begin(), entries, out, place);
+        } else if (entries == extent.last - extent.first + 1) {
+            tree.assume_full(extent.first, entries);
+            fill();
+        } else {
+            for_each_window<true>(products, tree, extent, table, fill);
+        }
+    });
+}
+
+}  // namespace anysize::sparse::gpu
