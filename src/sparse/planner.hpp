@@ -31,10 +31,10 @@ struct Plan {
     bool whole_b = true;
     bool copies_a = true;
     bool copies_b = true;
-    bool copies_c = true;  ///< Else kernels write straight into the result.
-    Workspace workspace;   ///< Its `rows` is the most in a panel.
-    Size a_entries = 0;    ///< The most in a panel.
-    Size b_rows = 0;       ///< The most in a tile.
+    bool copies_c = true;   ///< Else kernels write straight into the result.
+    Workspace workspace{};  ///< Its `rows` is the most in a panel.
+    Size a_entries = 0;     ///< The most in a panel.
+    Size b_rows = 0;        ///< The most in a tile.
     Size b_entries = 0;
     Size c_entries = 0;
 
