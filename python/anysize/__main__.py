@@ -1,0 +1,7 @@
+"""`python -m anysize`."""
+
+import sys
+
+from anysize._cli.main import main
+
+sys.exit(main())

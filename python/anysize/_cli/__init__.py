@@ -1,0 +1,1 @@
+"""The command line. Modules here import NumPy and the like only inside their commands."""

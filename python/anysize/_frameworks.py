@@ -1,0 +1,59 @@
+"""CuPy and PyTorch arrays to and from the library, through DLPack and without a copy.
+
+Neither package is imported here before the caller has handed over one of its objects.
+"""
+
+import sys
+from typing import Any
+
+from anysize import _core
+from anysize._errors import InvalidInput
+from anysize._host import to_numpy
+
+# DLPack's name for the legacy default stream, which every job waits for.
+_ENTRY_STREAM = 1
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """`isinstance`, for a class whose module may never have been imported."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def from_cupy(array: Any) -> _core.Array:
+    import cupy
+
+    with array.device:
+        return _core.Array.borrow(cupy.ascontiguousarray(array).__dlpack__(stream=_ENTRY_STREAM))
+
+
+def to_cupy(array: _core.Array) -> Any:
+    import cupy
+
+    with cupy.cuda.Device(array.gpu):
+        return cupy.from_dlpack(array.share()) if array.size else cupy.empty(0, array.dtype)
+
+
+def from_torch(tensor: Any) -> _core.Array:
+    import torch
+
+    tensor = tensor.detach().resolve_conj().resolve_neg().contiguous()
+    if tensor.device.type == "cpu":
+        return _core.Array.borrow(tensor.numpy())
+    if tensor.device.type != "cuda":
+        raise InvalidInput(
+            f"A tensor is on '{tensor.device}'. Move it to the CPU or a CUDA device."
+        )
+    with torch.cuda.device(tensor.device):
+        return _core.Array.borrow(tensor.__dlpack__(stream=_ENTRY_STREAM))
+
+
+def to_torch(array: _core.Array) -> Any:
+    import torch
+
+    if not array.size:
+        device = "cpu" if array.gpu is None else f"cuda:{array.gpu}"
+        return torch.empty(0, dtype=getattr(torch, array.dtype), device=device)
+    if array.gpu is None:
+        return torch.from_numpy(to_numpy(array))
+    with torch.cuda.device(array.gpu):
+        return torch.from_dlpack(array.share())

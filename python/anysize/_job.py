@@ -1,0 +1,178 @@
+"""What the jobs of every engine share: their keywords, their plans and their reports."""
+
+import dataclasses
+import numbers
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypedDict, TypeVar
+
+from anysize import _core
+from anysize._errors import DoesNotFit, InvalidInput
+
+PathLike = str | os.PathLike[str]
+ProgressFunction = Callable[[str, int, int], object]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Report(dict[str, Any]):
+    """A plan, or the record of a run: the fields of `--json`, by key or by attribute.
+
+    `device`, `device_note`, `devices`, `tiles`, `budget_bytes`, `planned_bytes`, `host_bytes`,
+    `disk_bytes`, `buffers` and the engine's `counts`; after a run, `peak_bytes` and `seconds` too.
+    Device bytes are the largest on any one device, without the caller's own arrays.
+    """
+
+    __module__ = "anysize"
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"The report has no {name!r}. It has {', '.join(self)}.")
+        return self[name]
+
+
+class JobKeywords(TypedDict, total=False):
+    """The keywords of every job, described in the package's docstring."""
+
+    device: str
+    memory: int | str | None
+    host_memory: int | str | None
+    scratch: PathLike | None
+    like: str | Sequence[str] | None
+    progress: ProgressFunction | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """Checked keywords, in the form that the bindings read."""
+
+    device: str = "auto"
+    memory: int | None = None
+    host_memory: int | None = None
+    scratch: Path | None = None
+    like: str | None = None
+    progress: ProgressFunction | None = None
+    plan_only: bool = False
+
+    def beside(self, output: Path) -> "Job":
+        """The same job, spilling beside `output` unless it has a scratch folder."""
+        return dataclasses.replace(self, scratch=self.scratch or output.parent)
+
+    def share_of_host(self, parts: int) -> "Job":
+        """The same job, within one of `parts` equal shares of the host budget."""
+        if self.host_memory is None:
+            return self
+        return dataclasses.replace(self, host_memory=self.host_memory // parts)
+
+    @contextmanager
+    def within_share_of_host(self, parts: int) -> Iterator["Job"]:
+        """As `share_of_host`, and a refusal names the whole host budget that would do."""
+        try:
+            yield self.share_of_host(parts)
+        except DoesNotFit as error:
+            advice = "--host-memory to {} bytes"
+            for_share = advice.format(error.minimum_bytes)
+            if self.host_memory is None or for_share not in str(error):
+                raise
+            whole = error.minimum_bytes * parts
+            raise DoesNotFit(str(error).replace(for_share, advice.format(whole)), whole) from None
+
+
+class _Latest(threading.local):
+    report: Report | None = None
+
+
+_latest = _Latest()
+_plannable: list[Callable[..., Any]] = []
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def to_path(value: object, name: str) -> Path:
+    if not isinstance(value, str | os.PathLike) or "\0" in os.fsdecode(value):
+        raise InvalidInput(f"{name} is {value!r}. Give a path, as a string or a path object.")
+    return Path(os.fsdecode(value))
+
+
+def _to_text(value: object, name: str, example: str) -> str:
+    if not isinstance(value, str) or not value.isprintable():
+        raise InvalidInput(f"{name} is {value!r}. Give text such as {example!r}.")
+    return value
+
+
+def _to_size(value: object, name: str) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        value = str(value)
+    return _core.parse_size(_to_text(value, name, "2GiB"))
+
+
+def make_job(
+    *,
+    device: str = "auto",
+    memory: int | str | None = None,
+    host_memory: int | str | None = None,
+    scratch: PathLike | None = None,
+    like: str | Sequence[str] | None = None,
+    progress: ProgressFunction | None = None,
+    _plan_only: bool = False,
+) -> Job:
+    if isinstance(like, Sequence) and not isinstance(like, str):
+        like = ",".join(_to_text(name, "A name in like", "p5000") for name in like) or None
+    if progress is not None and not callable(progress):
+        raise InvalidInput(f"progress is {progress!r}. Give a function of (stage, done, total).")
+    return Job(
+        _to_text(device, "device", "cuda:0"),
+        _to_size(memory, "memory"),
+        _to_size(host_memory, "host_memory"),
+        None if scratch is None else to_path(scratch, "scratch"),
+        None if like is None else _to_text(like, "like", "p5000,p5000"),
+        progress,
+        _plan_only,
+    )
+
+
+def plannable(function: Function) -> Function:
+    """Marks a function that passes its keywords to `make_job`, and heeds `Job.plan_only`.
+
+    For such a job it must return the plan's `Report`, and neither run nor write anything.
+    """
+    _plannable.append(function)
+    return function
+
+
+def plan(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Report:
+    """Plans `function(*args, **keywords)` without running it. With `like=`, it needs no GPU.
+
+    Raises `DoesNotFit`, with the smallest budget that would do, where the call would.
+    """
+    if function not in _plannable:
+        raise InvalidInput(
+            f"{function!r} is not a job that can be planned. Give a function such as "
+            "anysize.sparse.multiply, then its arguments."
+        )
+    report: Report = function(*args, **keywords, _plan_only=True)
+    return report
+
+
+def record(fields: dict[str, Any]) -> Report:
+    """Keeps a finished run's report for `last_run`."""
+    _latest.report = Report(fields)
+    return _latest.report
+
+
+def last_run() -> Report:
+    """The report of the last job that this thread ran to its end."""
+    if _latest.report is None:
+        raise InvalidInput("No job has finished on this thread. Call last_run() after one.")
+    return _latest.report
+
+
+def release_memory() -> None:
+    """Gives the GPU and pinned memory that is kept for the next job back to the driver."""
+    _core.release_memory()

@@ -1,0 +1,110 @@
+"""The caller's matrices as operands, sharing their memory wherever the library can read it."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import DTypeLike, NDArray
+
+from anysize import _core
+from anysize._errors import InvalidInput
+from anysize._frameworks import from_cupy, from_torch, is_instance
+from anysize._host import Staging
+from anysize._job import is_path, to_path
+from anysize.sparse import _files, _layouts
+from anysize.sparse._layouts import Operand, Origin, to_shape
+
+
+def _gather(items: Iterable[Any], dtype: DTypeLike) -> NDArray[Any]:
+    try:
+        return np.fromiter(items, dtype)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise InvalidInput(f"It holds something unusable ({error}). Build it again.") from None
+
+
+def _from_scipy(matrix: Any, staging: Staging, validated: bool) -> Operand:
+    shape, layout = to_shape(matrix.shape), matrix.format
+    if layout in ("csr", "csc", "bsr"):
+        indptr, indices, data = map(np.asarray, (matrix.indptr, matrix.indices, matrix.data))
+        if layout == "bsr":
+            return _layouts.blocks(shape, indptr, indices, data, staging)
+        by_column = layout == "csc"
+        return _layouts.compressed(shape, by_column, indptr, indices, data, staging, validated)
+    if layout == "dia":
+        offsets, data = np.asarray(matrix.offsets), np.asarray(matrix.data)
+        return _layouts.diagonals(shape, offsets, data, staging)
+    if layout == "lil":
+        lengths = _gather(map(len, matrix.rows), np.int64)
+        if not np.array_equal(lengths, _gather(map(len, matrix.data), np.int64)):
+            raise InvalidInput("Its lists of columns and values differ in length. Build it again.")
+        row = np.repeat(np.arange(lengths.size), lengths)
+        col = _gather(chain.from_iterable(matrix.rows), np.int64)
+        data = _gather(chain.from_iterable(matrix.data), matrix.dtype)
+    elif layout == "dok":
+        row, col = _gather(matrix.keys(), np.dtype((np.int64, 2))).T
+        data = _gather(matrix.values(), matrix.dtype)
+    else:
+        row, col, data = map(np.asarray, (matrix.row, matrix.col, matrix.data))
+    return _layouts.coordinates(shape, row, col, data, staging)
+
+
+def _from_cupy(matrix: Any, validated: bool) -> Operand:
+    if matrix.format not in ("csr", "csc"):
+        raise InvalidInput(f"It is a CuPy matrix in {matrix.format} format. Call .tocsr() first.")
+    by_column = matrix.format == "csc"
+    rows, cols = to_shape(matrix.shape)[:: -1 if by_column else 1]
+    with matrix.data.device:
+        data = matrix.data.astype(_layouts.value_type(matrix.dtype), copy=False)
+    offsets, columns, values = map(from_cupy, (matrix.indptr, matrix.indices, data))
+    return Operand(_core.Csr(rows, cols, offsets, columns, values, validated), by_column)
+
+
+def _from_torch(tensor: Any, validated: bool) -> Operand:
+    import torch
+
+    if tensor.layout not in (torch.sparse_csr, torch.sparse_csc):
+        raise InvalidInput(f"It has the layout {tensor.layout}. Call .to_sparse_csr() first.")
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise InvalidInput("It requires a gradient, which anysize does not give. Call .detach().")
+    by_column = tensor.layout == torch.sparse_csc
+    rows, cols = to_shape(tuple(tensor.shape))[:: -1 if by_column else 1]
+    data = tensor.values()
+    if data.is_complex():
+        data = data.to(torch.complex128 if data.element_size() == 16 else torch.complex64)
+    elif data.is_floating_point() and data.element_size() <= 4:
+        data = data.to(torch.float32)
+    else:
+        data = data.to(torch.float64)
+    if by_column:
+        indptr, indices = tensor.ccol_indices(), tensor.row_indices()
+    else:
+        indptr, indices = tensor.crow_indices(), tensor.col_indices()
+    offsets, columns, values = map(from_torch, (indptr, indices, data))
+    return Operand(_core.Csr(rows, cols, offsets, columns, values, validated), by_column)
+
+
+def to_operand(value: Any, name: str, staging: Staging, validate: bool = True) -> Operand:
+    """Files are validated whatever `validate` says."""
+    if is_path(value):
+        return _files.read(to_path(value, name), staging)
+    origin: Origin
+    try:
+        if scipy.sparse.issparse(value):
+            operand = _from_scipy(value, staging, not validate)
+            origin = "scipy_array" if isinstance(value, scipy.sparse.sparray) else "scipy_matrix"
+        elif is_instance(value, "cupyx.scipy.sparse", "spmatrix"):
+            operand, origin = _from_cupy(value, not validate), "cupy_matrix"
+        elif is_instance(value, "cupyx.scipy.sparse", "sparray"):
+            operand, origin = _from_cupy(value, not validate), "cupy_array"
+        elif is_instance(value, "torch", "Tensor"):
+            operand, origin = _from_torch(value, not validate), "torch"
+        else:
+            raise InvalidInput(
+                f"Its type is {type(value).__name__}. Give a SciPy, CuPy or PyTorch sparse matrix, "
+                "or a path. scipy.sparse.csr_array converts a dense array."
+            )
+    except InvalidInput as error:
+        raise InvalidInput(f"{name} cannot be used. {error}") from None
+    return operand._replace(origin=origin)

@@ -1,0 +1,64 @@
+"""A product streamed to a file, with the patterns of A, B and C drawn as density images."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from anysize import _core
+from anysize._job import Job, Report
+from anysize._pictures import PictureFile, set_title
+from anysize.sparse._product import Product
+
+# Cells along each side: fewer than a panel has pixels, so that a lone entry stays visible.
+_SIDE = 400
+
+
+def _draw(axes: Axes, pattern: _core.CsrPattern, transposed: bool, title: str) -> None:
+    counts, rows, cols = pattern.counts, pattern.rows, pattern.cols
+    cell_rows, cell_cols = pattern.cell_rows, pattern.cell_cols
+    if transposed:
+        counts, rows, cols, cell_rows, cell_cols = counts.T, cols, rows, cell_cols, cell_rows
+    set_title(axes, f"{title}\n{rows:,} x {cols:,}, {counts.sum():,} entries")
+    if counts.any():
+        height, width = counts.shape
+        # The cells of the last row and column may be cut short.
+        heights = np.minimum(cell_rows, rows - cell_rows * np.arange(height, dtype=float))
+        widths = np.minimum(cell_cols, cols - cell_cols * np.arange(width, dtype=float))
+        density = np.ma.masked_equal(counts / np.outer(heights, widths), 0)
+        image = axes.imshow(
+            density,
+            cmap="viridis_r",
+            norm=LogNorm(density.min() / 10, density.max()),
+            extent=(0.0, float(width * cell_cols), float(height * cell_rows), 0.0),
+            aspect="auto",
+            interpolation="nearest",
+        )
+        axes.figure.colorbar(
+            image, location="bottom", shrink=0.8, label="Share of positions filled"
+        )
+    axes.set(xlim=(0, float(max(cols, 1))), ylim=(float(max(rows, 1)), 0))
+    axes.set_box_aspect(min(max(max(rows, 1) / max(cols, 1), 0.25), 4))
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+
+
+def stream_and_draw(
+    product: Product, writer: _core.CsrWriter, picture: PictureFile, titles: list[str], job: Job
+) -> Report:
+    """A and B are drawn as they enter the product. C's file appears only after the picture."""
+    counter = _core.CsrPatternWriter(writer, _SIDE)
+    report = product.stream(counter)
+    panels = [
+        (_core.csr_pattern(x.matrix, _SIDE, job), x.transposed) for x in (product.a, product.b)
+    ]
+    panels.append((counter.pattern, False))
+    figure = Figure(figsize=(13, 5.2), layout="constrained")
+    for axes, (pattern, transposed), title in zip(
+        figure.subplots(1, 3), panels, titles, strict=True
+    ):
+        _draw(axes, pattern, transposed, title)
+    picture.save(figure)
+    counter.commit()
+    return report

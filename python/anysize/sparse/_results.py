@@ -1,0 +1,85 @@
+"""The library's matrices as the caller's kind of matrix, without a copy."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from anysize import _core
+from anysize._core import CsrIndices, CsrPlace
+from anysize._frameworks import to_cupy, to_torch
+from anysize._host import Staging, to_numpy
+from anysize.sparse._layouts import Operand
+
+
+class Kind(NamedTuple):
+    place: CsrPlace
+    indices: CsrIndices
+    wrap: Callable[[_core.Csr], Any]
+
+
+def fill(target: Any, matrix: _core.Csr) -> Any:
+    """Gives a SciPy CSR the arrays directly: its constructor would scan and narrow the indices."""
+    target.indptr = to_numpy(matrix.offsets)
+    target.indices = to_numpy(matrix.columns)
+    target.data = to_numpy(matrix.values)
+    target.has_canonical_format = True
+    return target
+
+
+def to_scipy(matrix: _core.Csr, container: Any) -> Any:
+    return fill(container((matrix.rows, matrix.cols)), matrix)
+
+
+def with_same_width(matrix: _core.Csr, staging: Staging) -> _core.Csr:
+    """SciPy needs one index type, wide enough for the shape too."""
+    narrow = matrix.offsets.dtype == matrix.columns.dtype == "int32"
+    if narrow and max(matrix.rows, matrix.cols) < 2**31:
+        return matrix
+    offsets, columns = (
+        staging.borrow("64-bit indices", to_numpy(array), np.dtype(np.int64))
+        for array in (matrix.offsets, matrix.columns)
+    )
+    return _core.Csr(matrix.rows, matrix.cols, offsets, columns, matrix.values, matrix.validated)
+
+
+def _to_cupy(matrix: _core.Csr, container: str) -> Any:
+    import cupyx.scipy.sparse
+
+    data, indices, indptr = map(to_cupy, (matrix.values, matrix.columns, matrix.offsets))
+    with indptr.device:
+        shape = (matrix.rows, matrix.cols)
+        result = getattr(cupyx.scipy.sparse, container)((data, indices, indptr), shape=shape)
+    result.has_canonical_format = True
+    return result
+
+
+def _to_torch(matrix: _core.Csr) -> Any:
+    import torch
+
+    offsets, columns, values = map(to_torch, (matrix.offsets, matrix.columns, matrix.values))
+    shape = (matrix.rows, matrix.cols)
+    return torch.sparse_csr_tensor(
+        offsets, columns, values, shape, device=values.device, check_invariants=False
+    )
+
+
+def choose(a: Operand, b: Operand, on_host: bool) -> Kind:
+    """The first operand on a GPU decides, then PyTorch over SciPy, then arrays over matrices."""
+    origins = {a.origin, b.origin}
+    if not on_host:
+        on_gpu = a if a.on_gpu else b if b.on_gpu else None
+        if on_gpu and on_gpu.origin != "torch":
+            # CuPy holds 64-bit indices only in versions that could have made such an operand.
+            wide = on_gpu.matrix.offsets.dtype == "int64"
+            indices = CsrIndices.same_width if wide else CsrIndices.only_32_bit
+            name = "csr_array" if "cupy_array" in origins else "csr_matrix"
+            return Kind(CsrPlace.with_operands, indices, partial(_to_cupy, container=name))
+        if "torch" in origins:
+            return Kind(CsrPlace.with_operands, CsrIndices.same_width, _to_torch)
+    flavours = {origin.partition("_")[2] for origin in origins}
+    is_matrix = "matrix" in flavours and "array" not in flavours
+    container = scipy.sparse.csr_matrix if is_matrix else scipy.sparse.csr_array
+    return Kind(CsrPlace.host, CsrIndices.same_width, partial(to_scipy, container=container))

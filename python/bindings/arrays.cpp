@@ -1,0 +1,110 @@
+// `Array` in Python: memory crosses in both directions through DLPack, without a copy.
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "anysize/errors.hpp"
+#include "bindings.hpp"
+#include "runtime/host_memory.hpp"
+
+namespace anysize::python {
+namespace {
+
+using Foreign = nb::ndarray<nb::ro, nb::c_contig>;
+
+constexpr std::array types{Type::byte,    Type::int32,     Type::int64,     Type::float32,
+                           Type::float64, Type::complex64, Type::complex128};
+
+nb::dlpack::dtype dlpack_type(Type type) {
+    using Code = nb::dlpack::dtype_code;
+    Code code = Code::Complex;
+    if (type == Type::byte) {
+        code = Code::UInt;
+    } else if (type == Type::int32 || type == Type::int64) {
+        code = Code::Int;
+    } else if (type == Type::float32 || type == Type::float64) {
+        code = Code::Float;
+    }
+    return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(type)), 1};
+}
+
+template <class Key, class KeyOf>
+Type find_type(const Key& key, const KeyOf& key_of) {
+    const auto found = std::ranges::find(types, key, key_of);
+    if (found == types.end()) {
+        throw InvalidInput(
+            "The array's type is not supported. Convert it to int32, int64, float32, float64, "
+            "complex64 or complex128.");
+    }
+    return *found;
+}
+
+int gpu_of(const Foreign& array) {
+    switch (array.device_type()) {
+        case nb::device::cpu::value:
+        case nb::device::cuda_host::value:
+            return on_host;
+        case nb::device::cuda::value:
+        case nb::device::cuda_managed::value:
+            return array.device_id();
+        default:
+            throw InvalidInput(
+                "The array is neither in host memory nor on a CUDA device. Move it.");
+    }
+}
+
+Array borrow(const Foreign& array) {
+    // Borrowed arrays are only ever read, through `view`.
+    std::shared_ptr<void> memory(std::make_shared<Foreign>(array), const_cast<void*>(array.data()));
+    return {std::move(memory), static_cast<Size>(array.size()),
+            find_type(array.dtype(), dlpack_type), gpu_of(array)};
+}
+
+/// An object with `__dlpack__`. Results are complete, so it suits any stream of the consumer's.
+nb::ndarray<nb::array_api> share(nb::pointer_and_handle<Array> self) {
+    const Array& array = *self.p;
+    const bool host = array.gpu() == on_host;
+    return {array.data(),
+            {static_cast<std::size_t>(array.size())},
+            self.h,
+            {},
+            dlpack_type(array.type()),
+            host ? nb::device::cpu::value : nb::device::cuda::value,
+            host ? 0 : array.gpu()};
+}
+
+}  // namespace
+
+void bind_arrays(nb::module_& module) {
+    nb::class_<Array>(module, "Array")
+        .def_static("borrow", borrow, nb::arg().noconvert())
+        .def_static("unread",
+                    [](Size size, std::string_view type) {
+                        return Array(nullptr, size, find_type(type, name_of));
+                    })
+        .def("share", share)
+        .def_prop_ro("size", &Array::size)
+        .def_prop_ro("nbytes", &Array::bytes)
+        .def_prop_ro("dtype", [](const Array& array) { return name_of(array.type()); })
+        .def_prop_ro("gpu", [](const Array& array) {
+            return array.gpu() == on_host ? std::nullopt : std::optional(array.gpu());
+        });
+
+    nb::class_<HostMemory>(module, "HostMemory")
+        .def("__init__",
+             [](HostMemory* self, nb::handle job) {
+                 run_job(job, [&](const Options& options) { new (self) HostMemory(options); });
+             })
+        .def(
+            "allocate",
+            [](HostMemory& memory, std::string_view name, std::string_view type, Size count) {
+                return memory.allocate(name, find_type(type, name_of), count);
+            },
+            nb::call_guard<nb::gil_scoped_release>())
+        .def("trim", &HostMemory::trim, nb::call_guard<nb::gil_scoped_release>())
+        .def_prop_ro("free_bytes", &HostMemory::free_bytes);
+}
+
+}  // namespace anysize::python

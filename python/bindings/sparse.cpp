@@ -1,0 +1,135 @@
+// The sparse engine.
+#include "anysize/sparse.hpp"
+
+#include <nanobind/ndarray.h>
+
+#include <memory>
+
+#include "anysize/sparse/pattern.hpp"
+#include "bindings.hpp"
+
+namespace anysize::python {
+namespace {
+
+using namespace anysize::sparse;
+using Path = std::filesystem::path;
+
+/// Arrays that may be borrowed, and so may not be in order yet.
+struct Matrix : Csr {
+    bool validated = true;
+
+    [[nodiscard]] CsrView view() const {
+        CsrView result = Csr::view();
+        result.validated = validated;
+        return result;
+    }
+};
+
+/// Holds the file back until `commit`, so that a failure while drawing leaves no output either.
+class HeldPatternWriter : public PatternWriter {
+public:
+    using PatternWriter::PatternWriter;
+    void finish() override {}
+    void commit() { PatternWriter::finish(); }
+};
+
+void bind_types(nb::module_& module) {
+    nb::class_<Matrix>(module, "Csr")
+        .def("__init__",
+             [](Matrix* self, Size rows, Size cols, const Array& offsets, const Array& columns,
+                const Array& values, bool validated) {
+                 new (self) Matrix{{rows, cols, offsets, columns, values}, validated};
+             })
+        .def_ro("rows", &Matrix::rows)
+        .def_ro("cols", &Matrix::cols)
+        .def_ro("validated", &Matrix::validated)
+        .def_prop_ro("offsets", [](const Matrix& matrix) { return matrix.offsets; })
+        .def_prop_ro("columns", [](const Matrix& matrix) { return matrix.columns; })
+        .def_prop_ro("values", [](const Matrix& matrix) { return matrix.values; });
+
+    nb::enum_<Place>(module, "CsrPlace")
+        .value("with_operands", Place::with_operands)
+        .value("host", Place::host);
+    nb::enum_<Indices>(module, "CsrIndices")
+        .value("automatic", Indices::automatic)
+        .value("same_width", Indices::same_width)
+        .value("only_32_bit", Indices::only_32_bit);
+    nb::class_<MultiplyOptions>(module, "CsrMultiplyOptions")
+        .def(nb::init<bool, bool, Place, Indices>());
+}
+
+void bind_files(nb::module_& module) {
+    const nb::class_<CsrWriter> writer(module, "CsrWriter");
+    module.def(
+        "csr_open_writer", [](const Path& path) { return open_writer(path).release(); },
+        nb::rv_policy::take_ownership);
+    module.def("csr_write", [](const Matrix& matrix, CsrWriter& to, nb::handle job) {
+        run_job(job, [&](const Options& options) { write(matrix.view(), to, options); });
+    });
+    module.def("csr_read_matrix_market", [](const Path& path, nb::handle job) {
+        return result_of_job(
+            job, [&](const Options& options) { return Matrix{read_matrix_market(path, options)}; });
+    });
+    module.def("csr_from_coordinates",
+               [](Size rows, Size cols, const Array& row, const Array& column, const Array& values,
+                  nb::handle job) {
+                   return result_of_job(job, [&](const Options& options) {
+                       return Matrix{from_coordinates(rows, cols, row.view(), column.view(),
+                                                      values.view(), options)};
+                   });
+               });
+}
+
+void bind_patterns(nb::module_& module) {
+    nb::class_<Pattern>(module, "CsrPattern")
+        .def_ro("rows", &Pattern::rows)
+        .def_ro("cols", &Pattern::cols)
+        .def_ro("cell_rows", &Pattern::cell_rows)
+        .def_ro("cell_cols", &Pattern::cell_cols)
+        .def_prop_ro("counts", [](const Pattern& pattern) {
+            return nb::ndarray<nb::numpy, const Size>(pattern.counts.data(),
+                                                      {static_cast<std::size_t>(pattern.height),
+                                                       static_cast<std::size_t>(pattern.width)});
+        });
+    module.def("csr_pattern", [](const Matrix& matrix, Size side, nb::handle job) {
+        return result_of_job(
+            job, [&](const Options& options) { return pattern_of(matrix.view(), side, options); });
+    });
+    nb::class_<HeldPatternWriter, CsrWriter>(module, "CsrPatternWriter")
+        .def(nb::init<CsrWriter&, Size>(), nb::keep_alive<1, 2>())
+        .def("commit", &HeldPatternWriter::commit, nb::call_guard<nb::gil_scoped_release>())
+        .def_prop_ro("pattern", [](const HeldPatternWriter& writer) { return writer.pattern(); });
+}
+
+void bind_multiply(nb::module_& module) {
+    module.def("csr_multiply",
+               [](const Matrix& a, const Matrix& b, const MultiplyOptions& how, nb::handle job) {
+                   const Outcome<Csr> outcome = result_of_job(job, [&](const Options& options) {
+                       return multiply(a.view(), b.view(), how, options);
+                   });
+                   return nb::make_tuple(Matrix{outcome.value}, to_dict(outcome.report));
+               });
+    module.def("csr_stream", [](const Matrix& a, const Matrix& b, CsrWriter& writer,
+                                const MultiplyOptions& how, nb::handle job) {
+        return to_dict(result_of_job(job, [&](const Options& options) {
+            return multiply(a.view(), b.view(), writer, how, options);
+        }));
+    });
+    module.def("csr_plan", [](const Matrix& a, const Matrix& b, const MultiplyOptions& how,
+                              bool streamed, nb::handle job) {
+        return to_dict(result_of_job(job, [&](const Options& options) {
+            return plan_multiply(a.view(), b.view(), how, options, streamed);
+        }));
+    });
+}
+
+}  // namespace
+
+void bind_sparse(nb::module_& module) {
+    bind_types(module);
+    bind_files(module);
+    bind_patterns(module);
+    bind_multiply(module);
+}
+
+}  // namespace anysize::python
