@@ -1,0 +1,1 @@
+"""One module per engine, with `CASES` and a `run(settings)` that yields `harness.Row`s."""

@@ -1,0 +1,1 @@
+"""Seeded inputs. What they generate never changes, so that recorded figures stay comparable."""
