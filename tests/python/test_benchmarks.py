@@ -1,0 +1,46 @@
+"""The benchmark runs, and its checks catch wrong results."""
+
+import json
+
+import numpy as np
+import pytest
+
+import run
+from engines import sparse_checks
+from harness import WrongResult
+from workloads.sparse import generate
+
+
+def test_a_small_case_gives_a_table_and_a_chart(device, tmp_path):
+    if device != "cpu":
+        pytest.importorskip("cupy")
+
+    assert run.main(["sparse", "--only", "small", "--device", device, "-o", str(tmp_path)]) == 0
+
+    (row,) = json.loads((tmp_path / "sparse.json").read_text())["rows"]
+    assert set(row["measured"]) == {"anysize", "SciPy" if device == "cpu" else "cuSPARSE"}
+    assert "| small |" in (tmp_path / "sparse.md").read_text()
+    (tmp_path / "sparse.png").unlink()
+    assert run.main(["--redraw", "-o", str(tmp_path)]) == 0
+    assert (tmp_path / "sparse.png").exists()
+
+
+@pytest.mark.parametrize("package", ["numpy", pytest.param("cupy", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("fault", ["value", "order", "offset"])
+def test_the_check_without_a_peer_catches_one_fault(package, fault, monkeypatch):
+    xp = pytest.importorskip(package)
+    monkeypatch.setattr(sparse_checks, "_PIECE", 50_000)
+    a = generate("small")
+    c = (a @ a).sorted_indices()
+    sparse_checks.without_peer(xp, c, a, seed=0)
+
+    at = c.indptr[5000] + np.arange(2)
+    if fault == "value":
+        c.data[at[0]] *= 1.001
+    elif fault == "order":
+        c.indices[at], c.data[at] = c.indices[at[::-1]], c.data[at[::-1]]
+    else:
+        c.indptr[5000] += 1
+
+    with pytest.raises(WrongResult):
+        sparse_checks.without_peer(xp, c, a, seed=0)
