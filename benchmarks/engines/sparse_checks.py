@@ -53,7 +53,7 @@ def without_peer(xp: Any, c: Any, a: Any, seed: int) -> None:
         require(rising.all(), f"Columns are unsorted or repeated {where}.")
         running = xp.concatenate([xp.zeros(1), xp.cumsum(values * x[columns])])
         error = abs(xp.diff(running[starts]) - expected[int(first) : int(last)])
-        bound = _SUM_TOLERANCE * max(1, np.diff(indptr).max()) ** 0.5 * running[-1]
+        bound = _SUM_TOLERANCE * max(1, int(np.diff(indptr).max())) ** 0.5 * running[-1]
         require((error <= bound).all(), f"C·x differs from A·(A·x) {where}.")
 
     sample = np.unique([0, rows - 1, *rng.integers(0, rows, _SAMPLED_ROWS)])

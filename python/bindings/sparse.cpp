@@ -7,6 +7,7 @@
 
 #include "anysize/sparse/pattern.hpp"
 #include "bindings.hpp"
+#include "sparse/validate.hpp"
 
 namespace anysize::python {
 namespace {
@@ -25,13 +26,28 @@ struct Matrix : Csr {
     }
 };
 
-/// Holds the file back until `commit`, so that a failure while drawing leaves no output either.
+/// Holds the file back until it is committed, so that a failure while drawing leaves no output.
 class HeldPatternWriter : public PatternWriter {
 public:
     using PatternWriter::PatternWriter;
     void finish() override {}
-    void commit() { PatternWriter::finish(); }
 };
+
+/// An output file that Python can close, since a traceback may keep this object for long.
+struct Writer {
+    std::unique_ptr<CsrWriter> file;
+    std::unique_ptr<HeldPatternWriter> counter{};
+
+    [[nodiscard]] CsrWriter& front() const { return counter ? *counter : *file; }
+};
+
+bool is_canonical(const Matrix& matrix, nb::handle job) {
+    return result_of_job(job, [&](const Options& options) {
+        Monitor monitor(options);
+        check_layout(matrix.view(), "the matrix", true);
+        return check_indices(matrix.view(), "the matrix", monitor);
+    });
+}
 
 void bind_types(nb::module_& module) {
     nb::class_<Matrix>(module, "Csr")
@@ -59,13 +75,28 @@ void bind_types(nb::module_& module) {
 }
 
 void bind_files(nb::module_& module) {
-    const nb::class_<CsrWriter> writer(module, "CsrWriter");
-    module.def(
-        "csr_open_writer", [](const Path& path) { return open_writer(path).release(); },
-        nb::rv_policy::take_ownership);
-    module.def("csr_write", [](const Matrix& matrix, CsrWriter& to, nb::handle job) {
-        run_job(job, [&](const Options& options) { write(matrix.view(), to, options); });
+    nb::class_<Writer>(module, "CsrWriter")
+        .def("__init__",
+             [](Writer* self, const Path& path) { new (self) Writer{open_writer(path)}; })
+        .def("count_pattern",
+             [](Writer& writer, Size side) {
+                 writer.counter = std::make_unique<HeldPatternWriter>(*writer.file, side);
+             })
+        .def_prop_ro("pattern", [](const Writer& writer) { return writer.counter->pattern(); })
+        .def(
+            "commit", [](Writer& writer) { writer.file->finish(); },
+            nb::call_guard<nb::gil_scoped_release>())
+        .def(
+            "close",
+            [](Writer& writer) {
+                writer.counter.reset();
+                writer.file.reset();
+            },
+            nb::call_guard<nb::gil_scoped_release>());
+    module.def("csr_write", [](const Matrix& matrix, Writer& to, nb::handle job) {
+        run_job(job, [&](const Options& options) { write(matrix.view(), to.front(), options); });
     });
+    module.def("csr_is_canonical", is_canonical);
     module.def("csr_read_matrix_market", [](const Path& path, nb::handle job) {
         return result_of_job(
             job, [&](const Options& options) { return Matrix{read_matrix_market(path, options)}; });
@@ -95,10 +126,6 @@ void bind_patterns(nb::module_& module) {
         return result_of_job(
             job, [&](const Options& options) { return pattern_of(matrix.view(), side, options); });
     });
-    nb::class_<HeldPatternWriter, CsrWriter>(module, "CsrPatternWriter")
-        .def(nb::init<CsrWriter&, Size>(), nb::keep_alive<1, 2>())
-        .def("commit", &HeldPatternWriter::commit, nb::call_guard<nb::gil_scoped_release>())
-        .def_prop_ro("pattern", [](const HeldPatternWriter& writer) { return writer.pattern(); });
 }
 
 void bind_multiply(nb::module_& module) {
@@ -109,10 +136,10 @@ void bind_multiply(nb::module_& module) {
                    });
                    return nb::make_tuple(Matrix{outcome.value}, to_dict(outcome.report));
                });
-    module.def("csr_stream", [](const Matrix& a, const Matrix& b, CsrWriter& writer,
+    module.def("csr_stream", [](const Matrix& a, const Matrix& b, Writer& writer,
                                 const MultiplyOptions& how, nb::handle job) {
         return to_dict(result_of_job(job, [&](const Options& options) {
-            return multiply(a.view(), b.view(), writer, how, options);
+            return multiply(a.view(), b.view(), writer.front(), how, options);
         }));
     });
     module.def("csr_plan", [](const Matrix& a, const Matrix& b, const MultiplyOptions& how,

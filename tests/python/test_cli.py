@@ -14,7 +14,7 @@ from anysize import _core
 from anysize._job import Job
 from anysize.sparse import save
 from anysize.sparse._product import Product
-from sparse_support import assert_same, assert_within_budget, random_csr, reference
+from sparse_support import assert_same, assert_within_budget, random_csr, reference, smallest_budget
 
 A, B = random_csr(70, 40, 0.1, seed=1), random_csr(50, 70, 0.1, seed=2)
 MULTIPLY = ["sparse", "multiply", "a.mtx", "b.npz", "--transpose-a", "--transpose-b"]
@@ -140,13 +140,15 @@ def test_plots_a_matrix_without_entries(cli, shape):
 
 def test_patterns_count_every_entry_in_its_cell(folder, device):
     a = random_csr(500, 330, 0.02)
-    product = Product(a, None, Job(device, memory=200_000), transpose_b=True)
-    counter = _core.CsrPatternWriter(_core.csr_open_writer(folder / "c.npz"), 7)
+    budget = 2 * smallest_budget(a, transpose_b=True, device=device)
+    product = Product(a, None, Job(device, memory=budget), transpose_b=True)
+    writer = _core.CsrWriter(folder / "c.npz")
+    writer.count_pattern(7)
 
-    product.stream(counter)
+    product.stream(writer)
 
     stored = _core.csr_pattern(product.a.matrix, 7, Job())
-    for pattern, matrix in (stored, a.tocoo()), (counter.pattern, reference(a, a.T).tocoo()):
+    for pattern, matrix in (stored, a.tocoo()), (writer.pattern, reference(a, a.T).tocoo()):
         expected = np.zeros((7, 7), int)
         np.add.at(expected, (matrix.row // pattern.cell_rows, matrix.col // pattern.cell_cols), 1)
         assert np.array_equal(pattern.counts, expected)

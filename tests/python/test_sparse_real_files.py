@@ -56,7 +56,7 @@ def test_under_a_tight_budget(sample, device):
 
     assert_same(multiply(path, **how, memory=budget), expected)
     assert_within_budget(anysize.last_run(), budget)
-    assert anysize.last_run().tiles > 1
+    assert anysize.last_run().tiles >= expected.data.nbytes / budget
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 5])

@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -30,7 +31,7 @@ def assert_untouched(output):
 
 
 def test_ctrl_c_exits_with_130(device, output, tmp_path):
-    source = save(tmp_path / "a.npz", arrow(30_000))
+    source = save(tmp_path / "a.npz", arrow(20_000))
     words = ["sparse", "multiply", source, "-o", output, "--device", device, "--json"]
     with subprocess.Popen(
         [sys.executable, "-m", "anysize", *words],
@@ -54,15 +55,17 @@ def test_ctrl_c_exits_with_130(device, output, tmp_path):
 
 
 def test_a_signal_in_the_library_stays_a_keyboard_interrupt(device, output):
-    a = arrow(30_000)
-    handler = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.3)
+    a = arrow(20_000)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # The timer's thread runs only if the call has released the GIL.
+    timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
+    timer.start()
     try:
         with pytest.raises(KeyboardInterrupt) as stop:
             multiply(a, out=output, device=device)
     finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, handler)
+        timer.cancel()
+        signal.signal(signal.SIGINT, handler)
 
     assert not isinstance(stop.value, Exception)
     assert_untouched(output)
@@ -78,7 +81,7 @@ def test_a_progress_function_can_stop_the_job(device, reason, output):
             raise reason
 
     with pytest.raises(type(reason)) as stop:
-        multiply(arrow(30_000), out=output, device=device, progress=progress)
+        multiply(arrow(20_000), out=output, device=device, progress=progress)
 
     assert stop.value is reason
     assert len(seen) == 2

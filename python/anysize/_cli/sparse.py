@@ -33,7 +33,7 @@ def multiply(
     if output:
         job = job.beside(output)
     if not job.plan_only:
-        writer = _core.csr_open_writer(required_output(output))
+        writer = _core.CsrWriter(required_output(output))
         if plot:
             from anysize._pictures import PictureFile
 

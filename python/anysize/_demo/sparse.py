@@ -66,7 +66,7 @@ def run(folder: Path) -> Iterator[Trial]:
         job = Job().beside(output)
         titles = [f"A: {name}" + ", transposed" * transpose, f"B: {name}", "C"]
         product = Product(source, None, job, transpose)
-        writer = _core.csr_open_writer(output)
+        writer = _core.CsrWriter(output)
         report = stream_and_draw(product, writer, PictureFile(picture), titles, job)
         yield Trial(name, result, report, _matches(sp.load_npz(output), expected), picture=picture)
 

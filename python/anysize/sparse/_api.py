@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -71,21 +72,18 @@ def multiply(
     job = make_job(**keywords)
     if result not in (None, "host"):
         raise InvalidInput(f"result is {result!r}. Give 'host', or None for the operands' device.")
-    writer = None
     if is_path(out):
-        out = to_path(out, "out")
-        writer = _core.csr_open_writer(out)
-        job = job.beside(out)
-    elif out is not None and not (scipy.sparse.issparse(out) and out.format == "csr"):
+        path = to_path(out, "out")
+        with closing(_core.CsrWriter(path)) as writer:
+            product = Product(a, b, job.beside(path), transpose_a, transpose_b, validate)
+            if job.plan_only:
+                return product.plan_stream()
+            product.stream(writer)
+        return path
+
+    if out is not None and not (scipy.sparse.issparse(out) and out.format == "csr"):
         raise InvalidInput(f"out is a {type(out).__name__}. Give a path or a SciPy CSR.")
-
     product = Product(a, b, job, transpose_a, transpose_b, validate)
-    if writer is not None:
-        if job.plan_only:
-            return product.plan_stream()
-        product.stream(writer)
-        return out
-
     if out is not None and out.shape != product.shape:
         raise InvalidInput(f"out has shape {out.shape}. Give one of C's shape, {product.shape}.")
     kind = _results.choose(product.a, product.b, on_host=result == "host" or out is not None)
@@ -124,11 +122,11 @@ def save(
     The file appears whole or not at all.
     """
     target = to_path(path, "path")
-    writer = _core.csr_open_writer(target)
     job = make_job(host_memory=host_memory, scratch=scratch, progress=progress).beside(target)
-    staging = Staging(job)
-    operand = to_operand(matrix, "The matrix", staging)
-    if operand.on_gpu:
-        raise InvalidInput("The matrix is on a GPU. Copy it to the host, with .get() or .cpu().")
-    _core.csr_write(in_order(operand, staging), writer, job)
+    with closing(_core.CsrWriter(target)) as writer:
+        staging = Staging(job)
+        operand = to_operand(matrix, "The matrix", staging)
+        if operand.on_gpu:
+            raise InvalidInput("The matrix is on a GPU. Move it with .get() or .cpu() first.")
+        _core.csr_write(in_order(operand, staging), writer, job)
     return target

@@ -203,7 +203,7 @@ def diagonals(shape: Shape, offsets: NDArray[Any], data: NDArray[Any], staging: 
 def in_order(operand: Operand, staging: Staging) -> _core.Csr:
     """A host operand as checked CSR with sorted, unique columns."""
     matrix = operand.matrix
-    if matrix.validated and not operand.transposed:
+    if not operand.transposed and (matrix.validated or _core.csr_is_canonical(matrix, staging.job)):
         return matrix
     major, minor = _row_of_each_entry(to_numpy(matrix.offsets), staging), to_numpy(matrix.columns)
     row, col = (minor, major) if operand.transposed else (major, minor)

@@ -48,17 +48,17 @@ def stream_and_draw(
     product: Product, writer: _core.CsrWriter, picture: PictureFile, titles: list[str], job: Job
 ) -> Report:
     """A and B are drawn as they enter the product. C's file appears only after the picture."""
-    counter = _core.CsrPatternWriter(writer, _SIDE)
-    report = product.stream(counter)
+    writer.count_pattern(_SIDE)
+    report = product.stream(writer)
     panels = [
         (_core.csr_pattern(x.matrix, _SIDE, job), x.transposed) for x in (product.a, product.b)
     ]
-    panels.append((counter.pattern, False))
+    panels.append((writer.pattern, False))
     figure = Figure(figsize=(13, 5.2), layout="constrained")
     for axes, (pattern, transposed), title in zip(
         figure.subplots(1, 3), panels, titles, strict=True
     ):
         _draw(axes, pattern, transposed, title)
     picture.save(figure)
-    counter.commit()
+    writer.commit()
     return report
