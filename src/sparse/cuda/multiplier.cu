@@ -1,6 +1,5 @@
 // The GPU's passes over a tile: short rows first, then one launch for each class of team rows.
 #include <array>
-#include <cstdlib>
 #include <numeric>
 
 #include "runtime/cuda/arrays.hpp"
@@ -83,11 +82,6 @@ __global__ void __launch_bounds__(binning_threads)
             tables.order[starts[row_class] + index] = static_cast<int>(row);
         }
     }
-}
-
-int variant() {
-    const char* v = std::getenv("ANYSIZE_VARIANT");
-    return v != nullptr ? std::atoi(v) : 0;
 }
 
 class GpuMultiplier final : public Multiplier {
@@ -226,7 +220,7 @@ private:
                        Shape::resident_blocks(ceil_div(rows, teams), threads * teams,
                                               Size{team_bytes} * teams),
                        TeamWork{tables_.order + listed, rows, batch, tables_.queue->taken + c,
-                                device_->time_slice_ns(), table_.arena_bytes[c], variant()});
+                                device_->time_slice_ns(), table_.arena_bytes[c]});
             }
         }
     }

@@ -99,9 +99,7 @@ public:
     /// The row's first column after the clipped range. It is known after a walk.
     [[nodiscard]] __device__ int next_column() const { return Team::least(next_); }
 
-    /// Calls `visit(column, product, segment)`, where products of one segment have distinct
-    /// columns. Whole warps call it, and lanes without a product get column -1. The team is in
-    /// step on return.
+    /// Calls `visit(column, product)` for each product. The team is in step on return.
     template <bool with_values, class Visit>
     __device__ __forceinline__ void walk(const Visit& visit) {
         for (int chunk = a_begin_; chunk < a_end_; chunk += Team::size()) {
@@ -202,11 +200,11 @@ private:
             }
 #pragma unroll
             for (int u = 0; u < loads_in_flight; ++u) {
-                if (first + (u * warp_size) < stop) {
+                if (columns[u] >= 0) {
                     if constexpr (with_values) {
-                        values[u] = columns[u] >= 0 ? scales_[segments[u]] * values[u] : V{};
+                        values[u] = scales_[segments[u]] * values[u];
                     }
-                    visit(columns[u], values[u], segments[u]);
+                    visit(columns[u], values[u]);
                 }
             }
         }

@@ -94,11 +94,9 @@ public:
             auto* const masks = reinterpret_cast<unsigned*>(level);
             const int stride = packed ? 1 : 2;
             const int shift = bits_per_level * (levels - 1 - depth);
-            products.template walk<false>([&](int column, auto /*product*/, int /*segment*/) {
-                if (column >= 0) {
-                    atomicOr(masks + ((descend(column, depth) - used_) * stride),
-                             bit_of((column - low) >> shift));
-                }
+            products.template walk<false>([&](int column, auto /*product*/) {
+                atomicOr(masks + ((descend(column, depth) - used_) * stride),
+                         bit_of((column - low) >> shift));
             });
             used_ += words;
             entries_ =

@@ -20,7 +20,6 @@ struct TeamWork {
     unsigned* taken;
     Size time_slice_ns;
     int arena_bytes;
-    int variant;
 };
 
 __host__ __device__ constexpr int align_16(int bytes) { return (bytes + 15) / 16 * 16; }
@@ -102,7 +101,7 @@ __device__ __forceinline__ bool for_each_window(Products& products, RankTree<is_
 
 /// Counts each row, and chooses the class that will fill it.
 template <bool is_block>
-__global__ void __launch_bounds__(most_team_threads)
+__global__ void __launch_bounds__(most_team_threads, 1)
     count_team_rows(Tile tile, RowTables tables, ClassTable table, TeamWork work) {
     for_each_team_row<NoValue, is_block>(tile, work, [&](int row, auto& products, char* arena) {
         const RowExtent extent = tables.extents[row];
@@ -130,7 +129,7 @@ __global__ void __launch_bounds__(most_team_threads)
 template <bool is_block, class V, class Found>
 __device__ __forceinline__ void accumulate(Products<V, is_block>& products,
                                            const RankTree<is_block>& tree, V* sums, bool distinct,
-                                           bool in_turns, const Found& found) {
+                                           const Found& found) {
     using Team = gpu::Team<is_block>;
     if (!distinct) {
         for (int i = Team::rank(); i < tree.entries(); i += Team::size()) {
@@ -138,29 +137,14 @@ __device__ __forceinline__ void accumulate(Products<V, is_block>& products,
         }
         Team::sync();
     }
-    products.template walk<true>([&](int column, V product, int segment) {
-        const bool active = column >= 0;
-        const int rank = active ? tree.rank_of(column) : 0;
-        if (!is_block && in_turns) {
-            // Shared-memory atomics on floats are retry loops. One row of B at a time needs none.
-            for (unsigned waiting = __ballot_sync(all_lanes, active); waiting != 0;) {
-                const int turn =
-                    __shfl_sync(all_lanes, segment, __ffs(static_cast<int>(waiting)) - 1);
-                if (active && segment == turn) {
-                    sums[rank] += product;
-                    found(rank, column);
-                }
-                waiting &= ~__ballot_sync(all_lanes, segment == turn);
-                __syncwarp();
-            }
-        } else if (active) {
-            if (distinct) {
-                sums[rank] = product;
-            } else {
-                atomic_add(sums + rank, product);
-            }
-            found(rank, column);
+    products.template walk<true>([&](int column, V product) {
+        const int rank = tree.rank_of(column);
+        if (distinct) {
+            sums[rank] = product;
+        } else {
+            atomic_add(sums + rank, product);
         }
+        found(rank, column);
     });
 }
 
@@ -168,18 +152,17 @@ __device__ __forceinline__ void accumulate(Products<V, is_block>& products,
 template <bool is_block, class V>
 __device__ __forceinline__ void fill_window(Products<V, is_block>& products,
                                             const RankTree<is_block>& tree, int row_products,
-                                            char* arena, const TeamWork& work,
-                                            const Entries<V>& out, Size place) {
+                                            char* arena, int arena_bytes, const Entries<V>& out,
+                                            Size place) {
     using Team = gpu::Team<is_block>;
-    constexpr int least_b_row_for_turns = 12;
     const int entries = tree.entries();
     const bool distinct = entries == row_products;
     const bool keeps_columns = tree.levels() > 1;  // a single level gives them back by itself
     const int tree_bytes = align_16(tree.nodes() * static_cast<int>(sizeof(Node)));
     const Size sum_bytes = Size{entries} * (sizeof(V) + (keeps_columns ? 4 : 0));
 
-    if (is_block && sum_bytes > work.arena_bytes - tree_bytes) {
-        accumulate(products, tree, out.values + place, distinct, false, [&](int rank, int column) {
+    if (is_block && sum_bytes > arena_bytes - tree_bytes) {
+        accumulate(products, tree, out.values + place, distinct, [&](int rank, int column) {
             if (keeps_columns) {
                 out.set_column(place + rank, column);
             }
@@ -187,9 +170,7 @@ __device__ __forceinline__ void fill_window(Products<V, is_block>& products,
     } else {
         V* const sums = reinterpret_cast<V*>(arena + tree_bytes);
         int* const columns = reinterpret_cast<int*>(sums + entries);
-        const bool in_turns = (work.variant & 1) == 0 && !distinct &&
-                              row_products / least_b_row_for_turns >= products.a_length();
-        accumulate(products, tree, sums, distinct, in_turns, [&](int rank, int column) {
+        accumulate(products, tree, sums, distinct, [&](int rank, int column) {
             if (keeps_columns) {
                 columns[rank] = column;
             }
@@ -201,7 +182,16 @@ __device__ __forceinline__ void fill_window(Products<V, is_block>& products,
             }
         }
     }
-    if (!keeps_columns) {
+    if (tree.levels() == 1 && entries <= (arena_bytes - tree_bytes) / 4) {
+        // Through shared memory, since stores that each fill part of a sector are slow.
+        int* const columns = reinterpret_cast<int*>(arena + tree_bytes);
+        Team::sync();
+        tree.for_each_column([&](int rank, int column) { columns[rank] = column; });
+        Team::sync();
+        for (int i = Team::rank(); i < entries; i += Team::size()) {
+            out.set_column(place + i, columns[i]);
+        }
+    } else if (!keeps_columns) {
         tree.for_each_column([&](int rank, int column) { out.set_column(place + rank, column); });
     }
     Team::sync();
@@ -220,7 +210,7 @@ __device__ void copy_row(const Tile& tile, int a_entry, int entries, const Entri
 }
 
 template <class V, bool is_block>
-__global__ void __launch_bounds__(most_team_threads)
+__global__ void __launch_bounds__(most_team_threads, 1)
     fill_team_rows(Tile tile, RowTables tables, ClassTable table, TeamWork work, Entries<V> out) {
     for_each_team_row<V, is_block>(tile, work, [&](int row, auto& products, char* arena) {
         const RowExtent extent = tables.extents[row];
@@ -228,7 +218,7 @@ __global__ void __launch_bounds__(most_team_threads)
         Size place = tables.offsets[row] - out.first_entry;
         RankTree<is_block> tree(arena, work.arena_bytes);
         const auto fill = [&] {
-            fill_window(products, tree, extent.products, arena, work, out, place);
+            fill_window(products, tree, extent.products, arena, work.arena_bytes, out, place);
             place += tree.entries();
         };
         if (products.a_length() == 1) {

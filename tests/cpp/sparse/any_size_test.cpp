@@ -225,6 +225,22 @@ TEST_F(Resident, HostMemoryThatClaimsToBeOnTheGpuIsRefused) {
         says(error_from<InvalidInput>([&] { multiply(view, view); }), "they are on the host"));
 }
 
+using Watchdog = OnGpu;
+
+// Several time slices of work for any card: 1.6e10 products.
+TEST_F(Watchdog, CutsLongWorkIntoLaunchesThatMissNoRow) {
+    constexpr Size order = 2500;
+    Matrix ones{order, order};
+    Matrix expected{order, order};
+    for (Size i = 0; i < order * order; ++i) {
+        ones.entries.push_back({i / order, i % order, 1});
+        expected.entries.push_back({i / order, i % order, order});
+    }
+    const auto a = moved_to(0, ones.stored());
+    options.like = parse_profiles("gt650m");
+    EXPECT_TRUE(equals(multiply(a.view(), a.view(), {}, options).value, expected));
+}
+
 TEST(Planner, FitsAnyBudgetFromItsMinimumUpForProblemsOfAnySize) {
     Random random(11);
     const auto up_to = [&](Size most) {  // evenly over the orders of magnitude
