@@ -9,6 +9,8 @@ from harness import require
 _TOLERANCE = 1e-12
 # Entries checked at once.
 _PIECE = 1 << 25
+# Values compared at once: few enough that the temporaries never need fresh pages.
+_COMPARED = 1 << 19
 # Row sums come from a running sum over a piece, which rounds far more than a product does.
 _SUM_TOLERANCE = 1e-13
 _SAMPLED_ROWS = 200
@@ -26,8 +28,10 @@ def against_peer(xp: Any, c: Any, peer: Any) -> None:
     """The whole pattern exactly, and every value. The workloads' entries never cancel."""
     require(xp.array_equal(c.indptr, peer.indptr), "The rows' lengths differ from the peer's.")
     require(xp.array_equal(c.indices, peer.indices), "The columns differ from the peer's.")
-    close = xp.allclose(c.data, peer.data, rtol=_TOLERANCE, atol=0)
-    require(close, "The values differ from the peer's.")
+    for start in range(0, len(peer.data), _COMPARED):
+        found, expected = c.data[start : start + _COMPARED], peer.data[start : start + _COMPARED]
+        close = abs(found - expected) <= _TOLERANCE * abs(expected)
+        require(close.all(), f"Values differ from the peer's, from entry {start} on.")
 
 
 def without_peer(xp: Any, c: Any, a: Any, seed: int) -> None:

@@ -119,7 +119,7 @@ def split(a: Any, gpu: str, seed: int) -> Iterator[Row]:
     require(report.peak_bytes <= _SPLIT_BUDGET, f"It took {report.peak_bytes} bytes of the GPU.")
     c = Arrays(*map(to_numpy, (result.offsets, result.columns, result.values)))
     sparse_checks.without_peer(cupy, c, a, seed)
-    note = f"{report.tiles} tiles, {_core.format_size(report.peak_bytes)} at the peak"
+    note = f"Tiles: {report.tiles}, with {_core.format_size(report.peak_bytes)} at the peak"
     yield Row(SPLIT, "huge", {OURS: report.seconds}, at_most=5, note=note)
 
 

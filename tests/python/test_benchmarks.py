@@ -27,7 +27,7 @@ def test_a_small_case_gives_a_table_and_a_chart(device, tmp_path):
 
 @pytest.mark.parametrize("package", ["numpy", pytest.param("cupy", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("fault", ["value", "order", "offset"])
-def test_the_check_without_a_peer_catches_one_fault(package, fault, monkeypatch):
+def test_the_checks_catch_one_fault(package, fault, monkeypatch):
     xp = pytest.importorskip(package)
     monkeypatch.setattr(sparse_checks, "_PIECE", 50_000)
     a = generate("small")
@@ -44,3 +44,5 @@ def test_the_check_without_a_peer_catches_one_fault(package, fault, monkeypatch)
 
     with pytest.raises(WrongResult):
         sparse_checks.without_peer(xp, c, a, seed=0)
+    with pytest.raises(WrongResult):
+        sparse_checks.against_peer(np, c, (a @ a).sorted_indices())
