@@ -32,9 +32,9 @@ template <class... Extra>
 void raise(const char* name, const Error& error, Extra... extra) {
     const nb::object type = nb::module_::import_("anysize._errors").attr(name);
     // A message may quote a file's name or bytes, which need not be UTF-8.
-    const std::string_view text = error.what();
+    const std::string text = error.what();
     const nb::object message =
-        nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+        nb::steal(PyUnicode_DecodeUTF8(text.c_str(), std::ssize(text), "backslashreplace"));
     PyErr_SetObject(type.ptr(), type(message, extra...).ptr());
 }
 

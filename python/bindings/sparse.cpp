@@ -19,8 +19,8 @@ using Path = std::filesystem::path;
 struct Matrix : Csr {
     bool validated = true;
 
-    [[nodiscard]] CsrView view() const {
-        CsrView result = Csr::view();
+    [[nodiscard]] CsrView operand() const {
+        CsrView result = view();
         result.validated = validated;
         return result;
     }
@@ -44,8 +44,8 @@ struct Writer {
 bool is_canonical(const Matrix& matrix, nb::handle job) {
     return result_of_job(job, [&](const Options& options) {
         Monitor monitor(options);
-        check_layout(matrix.view(), "the matrix", true);
-        return check_indices(matrix.view(), "the matrix", monitor);
+        check_layout(matrix.operand(), "the matrix", true);
+        return check_indices(matrix.operand(), "the matrix", monitor);
     });
 }
 
@@ -94,7 +94,7 @@ void bind_files(nb::module_& module) {
             },
             nb::call_guard<nb::gil_scoped_release>());
     module.def("csr_write", [](const Matrix& matrix, Writer& to, nb::handle job) {
-        run_job(job, [&](const Options& options) { write(matrix.view(), to.front(), options); });
+        run_job(job, [&](const Options& options) { write(matrix.operand(), to.front(), options); });
     });
     module.def("csr_is_canonical", is_canonical);
     module.def("csr_read_matrix_market", [](const Path& path, nb::handle job) {
@@ -123,8 +123,9 @@ void bind_patterns(nb::module_& module) {
                                                        static_cast<std::size_t>(pattern.width)});
         });
     module.def("csr_pattern", [](const Matrix& matrix, Size side, nb::handle job) {
-        return result_of_job(
-            job, [&](const Options& options) { return pattern_of(matrix.view(), side, options); });
+        return result_of_job(job, [&](const Options& options) {
+            return pattern_of(matrix.operand(), side, options);
+        });
     });
 }
 
@@ -132,20 +133,20 @@ void bind_multiply(nb::module_& module) {
     module.def("csr_multiply",
                [](const Matrix& a, const Matrix& b, const MultiplyOptions& how, nb::handle job) {
                    const Outcome<Csr> outcome = result_of_job(job, [&](const Options& options) {
-                       return multiply(a.view(), b.view(), how, options);
+                       return multiply(a.operand(), b.operand(), how, options);
                    });
                    return nb::make_tuple(Matrix{outcome.value}, to_dict(outcome.report));
                });
     module.def("csr_stream", [](const Matrix& a, const Matrix& b, Writer& writer,
                                 const MultiplyOptions& how, nb::handle job) {
         return to_dict(result_of_job(job, [&](const Options& options) {
-            return multiply(a.view(), b.view(), writer.front(), how, options);
+            return multiply(a.operand(), b.operand(), writer.front(), how, options);
         }));
     });
     module.def("csr_plan", [](const Matrix& a, const Matrix& b, const MultiplyOptions& how,
                               bool streamed, nb::handle job) {
         return to_dict(result_of_job(job, [&](const Options& options) {
-            return plan_multiply(a.view(), b.view(), how, options, streamed);
+            return plan_multiply(a.operand(), b.operand(), how, options, streamed);
         }));
     });
 }
