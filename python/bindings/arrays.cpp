@@ -103,7 +103,7 @@ void bind_arrays(nb::module_& module) {
                 return memory.allocate(name, find_type(type, name_of), count);
             },
             nb::call_guard<nb::gil_scoped_release>())
-        .def("trim", &HostMemory::trim, nb::call_guard<nb::gil_scoped_release>())
+        .def_static("trim", &HostMemory::trim, nb::call_guard<nb::gil_scoped_release>())
         .def_prop_ro("free_bytes", &HostMemory::free_bytes);
 }
 

@@ -23,6 +23,17 @@ constexpr std::string_view scratch_remedy =
 /// Arrays this small stay in RAM whatever the budget: a file and its mapping would cost as much.
 constexpr Size least_spilled_bytes = 4 * kib;
 
+/// Every job's spilled arrays, since one job's operands are often another's result.
+struct Spills {
+    std::mutex mutex;
+    std::map<void*, Size> bytes_at;
+};
+
+Spills& spills() {
+    static auto* const all = new Spills;  // arrays may be dropped while the process exits
+    return *all;
+}
+
 }  // namespace
 
 Size usable_host_bytes() {
@@ -47,7 +58,6 @@ struct HostMemory::Ledger {
     Size peak_bytes = 0;
     Size disk_bytes = 0;
     Size peak_disk_bytes = 0;
-    std::map<void*, Size> spilled;
 
     [[nodiscard]] fs::path folder() const {
         std::error_code error;
@@ -120,14 +130,14 @@ Array HostMemory::allocate(std::string_view name, Type type, Size count) {
     }
     const auto mapping = ledger_->map_file(name, bytes);
     {
-        const std::scoped_lock lock(ledger_->mutex);
-        ledger_->spilled[mapping.get()] = bytes;
+        const std::scoped_lock lock(ledger_->mutex, spills().mutex);
+        spills().bytes_at[mapping.get()] = bytes;
         ledger_->disk_bytes += bytes;
         ledger_->peak_disk_bytes = std::max(ledger_->peak_disk_bytes, ledger_->disk_bytes);
     }
     const auto release = [mapping, bytes, ledger = ledger_](void* address) {
-        const std::scoped_lock lock(ledger->mutex);
-        ledger->spilled.erase(address);
+        const std::scoped_lock lock(ledger->mutex, spills().mutex);
+        spills().bytes_at.erase(address);
         ledger->disk_bytes -= bytes;
     };
     return {{mapping.get(), release}, count, type};
@@ -145,9 +155,9 @@ void HostMemory::require_room(std::string_view name, Size bytes) const {
     }
 }
 
-void HostMemory::trim() const {
-    const std::scoped_lock lock(ledger_->mutex);
-    for (const auto& [address, bytes] : ledger_->spilled) {
+void HostMemory::trim() {
+    const std::scoped_lock lock(spills().mutex);
+    for (const auto& [address, bytes] : spills().bytes_at) {
         os::drop_pages(address, bytes);
     }
 }

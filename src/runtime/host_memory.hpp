@@ -29,8 +29,8 @@ public:
     /// Throws DoesNotFit if arrays of `bytes` in all would fit neither the budget nor the disk.
     void require_room(std::string_view name, Size bytes) const;
 
-    /// Drops the spilled arrays' pages from resident memory. Their contents stay.
-    void trim() const;
+    /// Drops the pages of all spilled arrays from resident memory. Their contents stay.
+    static void trim();
 
     /// Whether the user chose the budget.
     [[nodiscard]] bool has_set_budget() const;

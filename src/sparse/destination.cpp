@@ -96,7 +96,7 @@ void Destination::close(const Window& window) {
                             [&monitor] { monitor.poll(); }});
         });
     }
-    job_->host().trim();
+    HostMemory::trim();
 }
 
 Csr Destination::finish() {

@@ -127,7 +127,7 @@ Outcome<Csr> Driver::run() {
     job_->on_devices(devices, [&](int device, Device& /*unused*/) {
         for_own_panels(device, [&](Rows panel) {
             workers[device].count(panel, offsets);
-            job_->host().trim();
+            HostMemory::trim();
         });
     });
     join_panels(all_panels, offsets, job_->monitor());

@@ -63,7 +63,7 @@ public:
         if (matrix.values.type != value_type) {
             matrix.values = keep(copy_of(matrix.values, value_type));
         }
-        job_->host().trim();
+        HostMemory::trim();
         return matrix;
     }
 

@@ -136,7 +136,8 @@ private:
                 }
             }
         }
-        if ((unpolled_ += part.products) > products_per_poll) {
+        unpolled_ += part.products;
+        if (unpolled_ > products_per_poll) {
             unpolled_ = 0;
             monitor_->poll();
         }
@@ -173,7 +174,7 @@ private:
             values[index] = std::exchange(sums[place], V{});
         };
 
-        if (part.products >= 2 * Size{span}) {
+        if (2 * part.products >= span) {
             for_each_product<with_values>(part, [=](int column, V product) {
                 stamps[column - low] = stamp;
                 if constexpr (with_values) {

@@ -155,8 +155,11 @@ private:
 
     /// The segment that holds `product`, which is after `segment`.
     [[nodiscard]] __device__ int segment_of(int product, int segment) const {
-        if (product < ends_[++segment] || product < ends_[++segment]) {
-            return segment;
+        if (product < ends_[segment + 1]) {
+            return segment + 1;
+        }
+        if (product < ends_[segment + 2]) {
+            return segment + 2;
         }
         segment = 0;
         for (int step = Team::size() / 2; step > 0; step /= 2) {

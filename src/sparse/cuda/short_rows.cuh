@@ -120,7 +120,7 @@ __global__ void __launch_bounds__(short_row_threads)
     V* const all_values = reinterpret_cast<V*>(cuda::shared_memory());
     V* const values = all_values + (cuda::warp_in_block() * staged);
     int* const columns =
-        reinterpret_cast<int*>(all_values + (short_row_threads / warp_size * staged)) +
+        reinterpret_cast<int*>(all_values + (Size{short_row_threads / warp_size} * staged)) +
         (cuda::warp_in_block() * staged);
 
     for (Size row = begin + cuda::thread_in_grid(); row - lane_id() < end;

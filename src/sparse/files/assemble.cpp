@@ -27,8 +27,8 @@ constexpr int max_threads = 8;         ///< The scan that all repeat bounds the 
 /// Runs `visit(list, k, row, column, mirrored)` for every entry and mirror image. All the calls for
 /// one row come from one thread at a time, in order.
 template <class Visit>
-void for_each_entry(const Assembly& assembly, std::span<const Coordinates> lists,
-                    HostMemory& memory, Monitor& monitor, const Visit& visit) {
+void for_each_entry(const Assembly& assembly, std::span<const Coordinates> lists, Monitor& monitor,
+                    const Visit& visit) {
     const int useful = assembly.entries < entries_per_poll ? 1 : max_threads;
     const auto threads =
         static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(thread_count(), useful))));
@@ -54,7 +54,7 @@ void for_each_entry(const Assembly& assembly, std::span<const Coordinates> lists
             });
             monitor.advance(end - begin);
             if (end % entries_per_trim == 0 || end == list.rows.size) {
-                memory.trim();
+                HostMemory::trim();
             }
         }
     }
@@ -72,10 +72,10 @@ Value mirror_image(Value value, Symmetry symmetry) {
 
 template <class Index>
 void fill(Csr& matrix, const Assembly& assembly, std::span<const Coordinates> lists,
-          HostMemory& memory, Monitor& monitor) {
+          Monitor& monitor) {
     // next[row] is the row's count, then its start, then its end, which is offsets[row + 1].
     Index* const next = matrix.offsets.as<Index>() + 1;
-    for_each_entry(assembly, lists, memory, monitor,
+    for_each_entry(assembly, lists, monitor,
                    [next](const Coordinates&, Size, Size row, Size, bool) { ++next[row]; });
 
     Index start = 0;
@@ -83,12 +83,12 @@ void fill(Csr& matrix, const Assembly& assembly, std::span<const Coordinates> li
         start += std::exchange(next[row], start);
         if ((row + 1) % entries_per_trim == 0) {
             monitor.poll();
-            memory.trim();
+            HostMemory::trim();
         }
     }
 
     with_value(assembly.value_type, [&]<class Value>() {
-        for_each_entry(assembly, lists, memory, monitor,
+        for_each_entry(assembly, lists, monitor,
                        [next, columns = matrix.columns.as<Index>(),
                         values = matrix.values.as<Value>(), symmetry = assembly.symmetry](
                            const Coordinates& list, Size k, Size row, Size column, bool mirrored) {
@@ -162,8 +162,7 @@ Csr group_by_row(const Assembly& assembly, std::span<const Coordinates> lists, H
         listed += list.rows.size;
     }
     monitor.begin("Grouping by row", 2 * listed);
-    with_index(index,
-               [&]<class Index>() { fill<Index>(matrix, assembly, lists, memory, monitor); });
+    with_index(index, [&]<class Index>() { fill<Index>(matrix, assembly, lists, monitor); });
     return matrix;
 }
 

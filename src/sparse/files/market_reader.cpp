@@ -262,7 +262,7 @@ private:
             for (Block& block : blocks) {
                 accept(block, entries);
             }
-            memory_.trim();
+            HostMemory::trim();
             const Size read_bytes = source_.file_bytes_read();
             monitor_.advance(read_bytes - std::exchange(reported_bytes, read_bytes));
         } while (!blocks.back().text.empty());

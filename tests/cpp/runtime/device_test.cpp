@@ -95,7 +95,7 @@ TEST(HostArrays, SpillBeyondTheBudgetAndKeepTheirContents) {
     const Array spilled = memory.allocate("spilled", Type::int64, mib);
     EXPECT_EQ(spilled.as<Size>()[mib - 1], 0);
     std::iota(spilled.as<Size>(), spilled.as<Size>() + mib, 0);
-    memory.trim();
+    HostMemory::trim();
     EXPECT_EQ(spilled.as<Size>()[mib - 1], mib - 1);
     EXPECT_EQ(memory.peak_bytes(), mib - kib);
     EXPECT_EQ(memory.peak_disk_bytes(), 8 * mib);
