@@ -81,7 +81,7 @@ Report Driver::planned() const {
         destination_->host_bytes(request_->header_at_most(problem_.entries_at_most),
                                  std::min(problem_.heaviest_row, problem_.cols), plan().devices),
         plan().devices * Worker::host_bytes(problem_, plan()));
-    job_->plan_host(report, list.bytes(), arrays);
+    job_->plan_host(report, list.bytes(), checked_add(arrays, operands_->unread_bytes));
     return report;
 }
 

@@ -29,14 +29,15 @@ bool same_matrix(const CsrView& x, const CsrView& y) {
            same_view(x.values, y.values);
 }
 
-/// Prepares matrices in host memory, and keeps the copies that it makes alive in `copies`.
+/// Prepares matrices in host memory, and keeps the copies that it makes alive in `operands`.
 class HostPreparer {
 public:
-    HostPreparer(Job& job, std::vector<Array>& copies) : job_(&job), copies_(&copies) {}
+    HostPreparer(Job& job, Operands& operands) : job_(&job), operands_(&operands) {}
 
     /// In host memory and checked. `validated` then says whether its rows are in order.
     CsrView checked(CsrView matrix, std::string_view name) {
         if (const int gpu = matrix.offsets.gpu; gpu != on_host) {
+            note_copy_of_values(matrix);
             for (View* part : {&matrix.offsets, &matrix.columns, &matrix.values}) {
                 const Array copy = allocate_like(*part, part->type, job_->host());
                 if (part->data != nullptr) {
@@ -51,6 +52,7 @@ public:
 
     CsrView arranged(CsrView matrix, bool transpose, Type value_type) {
         if (transpose || !matrix.validated) {
+            note_copy_of_values(matrix);
             Csr copy = transpose ? transposed(matrix, job_->host(), job_->monitor())
                                  : Csr{matrix.rows, matrix.cols, copy_of(matrix.offsets),
                                        copy_of(matrix.columns), copy_of(matrix.values)};
@@ -62,6 +64,7 @@ public:
         }
         if (matrix.values.type != value_type) {
             matrix.values = keep(copy_of(matrix.values, value_type));
+            note_copy_of_values(matrix);
         }
         HostMemory::trim();
         return matrix;
@@ -76,10 +79,16 @@ private:
         return copy;
     }
 
-    View keep(const Array& array) { return copies_->emplace_back(array).view(); }
+    View keep(const Array& array) { return operands_->host_copies.emplace_back(array).view(); }
+
+    void note_copy_of_values(const CsrView& matrix) {
+        if (matrix.values.data == nullptr) {
+            operands_->unread_bytes += matrix.values.bytes();
+        }
+    }
 
     Job* job_;
-    std::vector<Array>* copies_;
+    Operands* operands_;
 };
 
 }  // namespace
@@ -147,7 +156,7 @@ Operands prepare_on_host(const Request& request, Job& job) {
     const Type value_type = request.header(0).value_type;
     const bool same = same_matrix(request.a, request.b);
     Operands operands;
-    HostPreparer preparer(job, operands.host_copies);
+    HostPreparer preparer(job, operands);
     const CsrView a = preparer.checked(request.a, "A");
     const CsrView b = same ? a : preparer.checked(request.b, "B");
     operands.a = preparer.arranged(a, request.how.transpose_a, value_type);

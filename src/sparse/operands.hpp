@@ -37,6 +37,8 @@ struct Operands {
     std::vector<Buffers> gpu_copies{};
     BufferList held{};  ///< Describes `gpu_copies`.
     BufferList peak{};  ///< The most that making them took.
+    /// Host copies of values that a run makes, and a plan without values does not.
+    Size unread_bytes = 0;
 
     /// Whether A and B are one matrix, which is then stored once.
     [[nodiscard]] bool shared() const;

@@ -76,6 +76,18 @@ def test_the_smallest_budget_works_and_no_smaller(device, a):
         multiply(a, device=device, memory=budget - 1)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "transpose"), [(np.float64, True), (np.float32, False), (np.float32, True)]
+)
+def test_a_plan_counts_the_copies_of_values_that_it_does_not_read(device, dtype, transpose):
+    a, b = random_csr(1000, 1000, 0.2, dtype), sp.eye(1000, 2, format="csr")
+    plan = anysize.plan(multiply, a, b, transpose_a=transpose, device=device)
+
+    multiply(a, b, transpose_a=transpose, device=device)
+
+    assert 8 * a.nnz < anysize.last_run().host_bytes <= plan.host_bytes
+
+
 def test_a_result_beyond_the_host_budget_spills(device, tmp_path):
     a = arrow(1500)
 
