@@ -105,6 +105,9 @@ def csr_multiply(
 def csr_stream(
     a: Csr, b: Csr, writer: CsrWriter, how: CsrMultiplyOptions, job: Job, /
 ) -> dict[str, Any]: ...
+def csr_plan_stream(
+    a: Csr, b: Csr, writer: CsrWriter, how: CsrMultiplyOptions, job: Job, /
+) -> dict[str, Any]: ...
 def csr_plan(
     a: Csr, b: Csr, how: CsrMultiplyOptions, streamed: bool, job: Job, /
 ) -> dict[str, Any]: ...

@@ -149,6 +149,12 @@ void bind_multiply(nb::module_& module) {
             return plan_multiply(a.operand(), b.operand(), how, options, streamed);
         }));
     });
+    module.def("csr_plan_stream", [](const Matrix& a, const Matrix& b, Writer& writer,
+                                     const MultiplyOptions& how, nb::handle job) {
+        return to_dict(result_of_job(job, [&](const Options& options) {
+            return plan_multiply(a.operand(), b.operand(), writer.front(), how, options);
+        }));
+    });
 }
 
 }  // namespace

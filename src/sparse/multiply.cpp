@@ -97,6 +97,16 @@ Report plan_once(Job& job, const Request& request, bool streamed) {
     return with_bounds(report, driver.problem());
 }
 
+Report plan(const Request& request, bool streamed, CsrWriter* writer, const Options& options) {
+    Job job(options, {.operand_gpu = request.operand_gpu(), .plan_only = true});
+    const Report report = job.run([&] { return plan_once(job, request, streamed); });
+    if (writer != nullptr || (!streamed && !request.wants_gpu_result())) {
+        Destination(job, writer)
+            .expect_at_least(request.header(report.counts.at("entries_at_least")));
+    }
+    return with_sizes(report, request);
+}
+
 }  // namespace
 
 Outcome<Csr> multiply(const CsrView& a, const CsrView& b, const MultiplyOptions& how,
@@ -111,9 +121,12 @@ Report multiply(const CsrView& a, const CsrView& b, CsrWriter& writer, const Mul
 
 Report plan_multiply(const CsrView& a, const CsrView& b, const MultiplyOptions& how,
                      const Options& options, bool streamed) {
-    const Request request(a, b, how, false);
-    Job job(options, {.operand_gpu = request.operand_gpu(), .plan_only = true});
-    return with_sizes(job.run([&] { return plan_once(job, request, streamed); }), request);
+    return plan(Request(a, b, how, false), streamed, nullptr, options);
+}
+
+Report plan_multiply(const CsrView& a, const CsrView& b, CsrWriter& writer,
+                     const MultiplyOptions& how, const Options& options) {
+    return plan(Request(a, b, how, false), true, &writer, options);
 }
 
 }  // namespace anysize::sparse

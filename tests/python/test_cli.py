@@ -101,6 +101,9 @@ def test_a_refusal_names_a_budget_that_works(cli, folder, device):
         ("sparse multiply [/absent].mtx -o c.npz", "[/absent].mtx"),
         ("sparse multiply absent.mtx -o c.npz --plot c.doc", "c.doc"),
         ("sparse multiply absent.mtx -o c.npz --plot nowhere/c.png", "nowhere"),
+        ("sparse multiply a.mtx --transpose-a --plan -o nowhere/c.npz", "nowhere"),
+        ("sparse multiply a.mtx --transpose-a --plan -o c.txt", "c.txt"),
+        ("sparse multiply a.mtx --transpose-a --plan --plot c.doc", "c.doc"),
         ("sparse divide", "divide"),
     ],
 )

@@ -111,3 +111,16 @@ def test_a_result_beyond_any_disk_is_refused_before_the_work(device, output):
         multiply(arrow(5_000_000), out=output, device=device)
     assert refusal.value.minimum_bytes > 5_000_000**2
     assert_untouched(output)
+
+
+def test_a_plan_refuses_a_result_beyond_any_disk(device, output, cli, tmp_path):
+    a, output = arrow(5_000_000), output.rename(output.with_name("c.npz"))
+    words = ["sparse", "multiply", save(tmp_path / "a.npz", a), "--device", device, "--plan"]
+
+    for out in output, None:
+        with pytest.raises(anysize.DoesNotFit, match="disk") as refusal:
+            anysize.plan(multiply, a, out=out, device=device)
+        assert refusal.value.minimum_bytes > 5_000_000**2
+    assert cli(*words, "-o", output).code == 3
+    assert cli(*words, "--json").json["counts"]["entries_at_least"] == 5_000_000**2
+    assert_untouched(output)

@@ -47,4 +47,8 @@ Report multiply(const CsrView& a, const CsrView& b, CsrWriter& writer,
 Report plan_multiply(const CsrView& a, const CsrView& b, const MultiplyOptions& how = {},
                      const Options& options = {}, bool streamed = false);
 
+/// Plans for `writer`, which may refuse the lower bound on C's size. Nothing is written.
+Report plan_multiply(const CsrView& a, const CsrView& b, CsrWriter& writer,
+                     const MultiplyOptions& how = {}, const Options& options = {});
+
 }  // namespace anysize::sparse

@@ -32,18 +32,18 @@ def multiply(
 
     if output:
         job = job.beside(output)
-    if not job.plan_only:
+    if output or not job.plan_only:
         writer = _core.CsrWriter(required_output(output))
-        if plot:
-            from anysize._pictures import PictureFile
+    if plot:
+        from anysize._pictures import PictureFile
 
-            picture = PictureFile(plot)
+        picture = PictureFile(plot)
     product = Product(a, b, job, transpose_a, transpose_b)
     notes = [", transposed" * transpose_a, ", transposed" * transpose_b, ""]
     paths = [a, b or a, output or Path("C")]
 
     if job.plan_only:
-        report = product.plan_stream()
+        report = product.plan_stream(writer if output else None)
         entries = "{entries_at_least:,} to {entries_at_most:,}".format(**report.counts)
     else:
         if plot:

@@ -77,7 +77,7 @@ def multiply(
         with closing(_core.CsrWriter(path)) as writer:
             product = Product(a, b, job.beside(path), transpose_a, transpose_b, validate)
             if job.plan_only:
-                return product.plan_stream()
+                return product.plan_stream(writer)
             product.stream(writer)
         return path
 

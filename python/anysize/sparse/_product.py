@@ -45,8 +45,13 @@ class Product:
             how = self._how(place, indices)
             return Report(_core.csr_plan(self.a.matrix, self.b.matrix, how, streamed, job))
 
-    def plan_stream(self) -> Report:
-        return self.plan(CsrPlace.host, CsrIndices.same_width, streamed=True)
+    def plan_stream(self, writer: _core.CsrWriter | None) -> Report:
+        """With a writer, it also checks for room on that writer's disk."""
+        if writer is None:
+            return self.plan(CsrPlace.host, CsrIndices.same_width, streamed=True)
+        with self._job.within_share_of_host(self._host_shares) as job:
+            how = self._how(CsrPlace.host, CsrIndices.same_width)
+            return Report(_core.csr_plan_stream(self.a.matrix, self.b.matrix, writer, how, job))
 
     def compute(self, place: CsrPlace, indices: CsrIndices) -> _core.Csr:
         with self._job.within_share_of_host(self._host_shares) as job:
