@@ -41,11 +41,12 @@ target_compile_definitions(anysize
     PRIVATE ANYSIZE_VERSION="${PROJECT_VERSION}")
 target_compile_options(anysize PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>)
 target_link_libraries(anysize
-    PRIVATE Threads::Threads ZLIB::ZLIB $<BUILD_LOCAL_INTERFACE:fmt::fmt-header-only>)
+    PRIVATE Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS} $<BUILD_LOCAL_INTERFACE:fmt::fmt-header-only>)
 
 if(ANYSIZE_WITH_CUDA)
     string(REPLACE ";" "," architectures "${CMAKE_CUDA_ARCHITECTURES}")
-    target_compile_definitions(anysize PRIVATE ANYSIZE_ARCHITECTURES="${architectures}")
+    target_compile_definitions(anysize PRIVATE ANYSIZE_ARCHITECTURES="${architectures}"
+        ANYSIZE_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
     target_link_libraries(anysize PRIVATE CUDA::cudart_static)
 endif()
 

@@ -14,7 +14,17 @@ namespace anysize {
 /// Every count and byte size. Only a planned tile narrows to 32 bits.
 using Size = std::int64_t;
 
-enum class Type : std::uint8_t { byte, int32, int64, float32, float64, complex64, complex128 };
+enum class Type : std::uint8_t {
+    byte,
+    int32,
+    int64,
+    float32,
+    float64,
+    complex64,
+    complex128,
+    float16,
+    boolean
+};
 
 /// Bytes in one element.
 Size size_of(Type type);
@@ -32,6 +42,8 @@ constexpr Type type_of() {
         return Type::complex64;
     } else if constexpr (std::is_same_v<T, std::complex<double>>) {
         return Type::complex128;
+    } else if constexpr (std::is_same_v<T, bool>) {
+        return Type::boolean;
     } else if constexpr (sizeof(T) == 1) {
         return Type::byte;
     } else {

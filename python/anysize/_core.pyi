@@ -1,5 +1,6 @@
 import enum
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ def measure_transfers(size: int, repeats: int, job: Job, /) -> tuple[float, floa
 
 class OutputFile:
     def __init__(self, path: os.PathLike[str], /) -> None: ...
+    def require_room(self, size: int, /) -> None: ...
+    def map(self, size: int, /) -> Array: ...
+    def write_at(self, position: int, content: bytes, /) -> None: ...
     def commit(self, content: bytes, /) -> None: ...
 
 class Array:
@@ -111,3 +115,62 @@ def csr_plan_stream(
 def csr_plan(
     a: Csr, b: Csr, how: CsrMultiplyOptions, streamed: bool, job: Job, /
 ) -> dict[str, Any]: ...
+
+class Place(enum.Enum):
+    host = ...
+    gpu = ...
+    anywhere = ...
+
+class Tensor:
+    @staticmethod
+    def from_dlpack(capsule: object, /) -> Tensor: ...
+    @staticmethod
+    def on_host(
+        owner: object,
+        address: int,
+        dtype: str,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        mapping: int,
+        mapping_bytes: int,
+        /,
+    ) -> Tensor: ...
+    @staticmethod
+    def unread(dtype: str, shape: Sequence[int], /) -> Tensor: ...
+    def view(self, offset: int, shape: Sequence[int], strides: Sequence[int], /) -> Tensor: ...
+    def share(self) -> Any: ...
+    def slice(self, axis: int, begin: int, end: int, step: int, /) -> Tensor: ...
+    def permuted(self, axes: Sequence[int], /) -> Tensor: ...
+    def transposed(self) -> Tensor: ...
+    def broadcast_to(self, shape: Sequence[int], /) -> Tensor: ...
+    def reshaped(self, shape: Sequence[int], /) -> Tensor | None: ...
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    size: int
+    is_contiguous: bool
+    is_mapped: bool
+    dtype: str
+    gpu: int | None
+
+_Dense = tuple[Tensor, dict[str, Any]]
+
+def dense_copy(call: object, source: Tensor, dtype: str, /) -> _Dense: ...
+def dense_product_type(a: str, b: str, /) -> str: ...
+def dense_multiply(
+    call: object,
+    a: Tensor,
+    b: Tensor,
+    alpha: complex,
+    beta: complex,
+    conjugate_a: bool,
+    conjugate_b: bool,
+    tf32: bool,
+    /,
+) -> _Dense: ...
+
+# Array operations.
+
+# Linear algebra and transforms.
+
+# Nearest neighbours and k-means.

@@ -11,7 +11,7 @@ from anysize._errors import InvalidInput
 from anysize._host import to_numpy
 
 # DLPack's name for the legacy default stream, which every job waits for.
-_ENTRY_STREAM = 1
+ENTRY_STREAM = 1
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -23,7 +23,7 @@ def from_cupy(array: Any) -> _core.Array:
     import cupy
 
     with array.device:
-        return _core.Array.borrow(cupy.ascontiguousarray(array).__dlpack__(stream=_ENTRY_STREAM))
+        return _core.Array.borrow(cupy.ascontiguousarray(array).__dlpack__(stream=ENTRY_STREAM))
 
 
 def to_cupy(array: _core.Array) -> Any:
@@ -44,7 +44,7 @@ def from_torch(tensor: Any) -> _core.Array:
             f"A tensor is on '{tensor.device}'. Move it to the CPU or a CUDA device."
         )
     with torch.cuda.device(tensor.device):
-        return _core.Array.borrow(tensor.__dlpack__(stream=_ENTRY_STREAM))
+        return _core.Array.borrow(tensor.__dlpack__(stream=ENTRY_STREAM))
 
 
 def to_torch(array: _core.Array) -> Any:

@@ -1,12 +1,11 @@
 // `Array` in Python: memory crosses in both directions through DLPack, without a copy.
-#include <nanobind/ndarray.h>
-
 #include <algorithm>
 #include <array>
 #include <memory>
 
 #include "anysize/errors.hpp"
 #include "bindings.hpp"
+#include "runtime/dispatch.hpp"
 #include "runtime/host_memory.hpp"
 
 namespace anysize::python {
@@ -14,21 +13,9 @@ namespace {
 
 using Foreign = nb::ndarray<nb::ro, nb::c_contig>;
 
-constexpr std::array types{Type::byte,    Type::int32,     Type::int64,     Type::float32,
-                           Type::float64, Type::complex64, Type::complex128};
-
-nb::dlpack::dtype dlpack_type(Type type) {
-    using Code = nb::dlpack::dtype_code;
-    Code code = Code::Complex;
-    if (type == Type::byte) {
-        code = Code::UInt;
-    } else if (type == Type::int32 || type == Type::int64) {
-        code = Code::Int;
-    } else if (type == Type::float32 || type == Type::float64) {
-        code = Code::Float;
-    }
-    return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(type)), 1};
-}
+constexpr std::array types{Type::byte,       Type::int32,   Type::int64,
+                           Type::float32,    Type::float64, Type::complex64,
+                           Type::complex128, Type::float16, Type::boolean};
 
 template <class Key, class KeyOf>
 Type find_type(const Key& key, const KeyOf& key_of) {
@@ -41,25 +28,11 @@ Type find_type(const Key& key, const KeyOf& key_of) {
     return *found;
 }
 
-int gpu_of(const Foreign& array) {
-    switch (array.device_type()) {
-        case nb::device::cpu::value:
-        case nb::device::cuda_host::value:
-            return on_host;
-        case nb::device::cuda::value:
-        case nb::device::cuda_managed::value:
-            return array.device_id();
-        default:
-            throw InvalidInput(
-                "The array is neither in host memory nor on a CUDA device. Move it.");
-    }
-}
-
 Array borrow(const Foreign& array) {
     // Borrowed arrays are only ever read, through `view`.
     std::shared_ptr<void> memory(std::make_shared<Foreign>(array), const_cast<void*>(array.data()));
-    return {std::move(memory), static_cast<Size>(array.size()),
-            find_type(array.dtype(), dlpack_type), gpu_of(array)};
+    return {std::move(memory), static_cast<Size>(array.size()), type_of(array.dtype()),
+            gpu_of(array.device_type(), array.device_id())};
 }
 
 /// An object with `__dlpack__`. Results are complete, so it suits any stream of the consumer's.
@@ -77,13 +50,43 @@ nb::ndarray<nb::array_api> share(nb::pointer_and_handle<Array> self) {
 
 }  // namespace
 
+nb::dlpack::dtype dlpack_type(Type type) {
+    using Code = nb::dlpack::dtype_code;
+    Code code = is_complex(type) ? Code::Complex : Code::Float;
+    if (type == Type::byte) {
+        code = Code::UInt;
+    } else if (type == Type::boolean) {
+        code = Code::Bool;
+    } else if (is_index(type)) {
+        code = Code::Int;
+    }
+    return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(type)), 1};
+}
+
+Type type_of(nb::dlpack::dtype type) { return find_type(type, dlpack_type); }
+
+Type type_named(std::string_view name) { return find_type(name, name_of); }
+
+int gpu_of(int device_type, int device_id) {
+    switch (device_type) {
+        case nb::device::cpu::value:
+        case nb::device::cuda_host::value:
+            return on_host;
+        case nb::device::cuda::value:
+        case nb::device::cuda_managed::value:
+            return device_id;
+        default:
+            throw InvalidInput(
+                "The array is neither in host memory nor on a CUDA device. Move it.");
+    }
+}
+
 void bind_arrays(nb::module_& module) {
     nb::class_<Array>(module, "Array")
         .def_static("borrow", borrow, nb::arg().noconvert())
-        .def_static("unread",
-                    [](Size size, std::string_view type) {
-                        return Array(nullptr, size, find_type(type, name_of));
-                    })
+        .def_static(
+            "unread",
+            [](Size size, std::string_view type) { return Array(nullptr, size, type_named(type)); })
         .def("share", share)
         .def_prop_ro("size", &Array::size)
         .def_prop_ro("nbytes", &Array::bytes)
@@ -100,7 +103,7 @@ void bind_arrays(nb::module_& module) {
         .def(
             "allocate",
             [](HostMemory& memory, std::string_view name, std::string_view type, Size count) {
-                return memory.allocate(name, find_type(type, name_of), count);
+                return memory.allocate(name, type_named(type), count);
             },
             nb::call_guard<nb::gil_scoped_release>())
         .def_static("trim", &HostMemory::trim, nb::call_guard<nb::gil_scoped_release>())

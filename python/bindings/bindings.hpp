@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -31,7 +32,14 @@ auto result_of_job(nb::handle job, const Work& work) {
 /// The fields of `--json`.
 nb::dict to_dict(const Report& report);
 
+/// Types and devices, by DLPack's codes and NumPy's names. Unknown ones throw InvalidInput.
+nb::dlpack::dtype dlpack_type(Type type);
+Type type_of(nb::dlpack::dtype type);
+Type type_named(std::string_view name);
+int gpu_of(int device_type, int device_id);
+
 void bind_arrays(nb::module_& module);
 void bind_sparse(nb::module_& module);
+void bind_dense(nb::module_& module);
 
 }  // namespace anysize::python

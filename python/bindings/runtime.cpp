@@ -107,6 +107,13 @@ void bind_runtime(nb::module_& module) {
 
     nb::class_<OutputFile>(module, "OutputFile")
         .def(nb::init<const std::filesystem::path&>())
+        .def("require_room", &OutputFile::require_room)
+        .def("map",
+             [](OutputFile& file, Size bytes) { return Array(file.map(bytes), bytes, Type::byte); })
+        .def("write_at",
+             [](OutputFile& file, Size position, const nb::bytes& content) {
+                 file.write_at(position, {content.c_str(), content.size()});
+             })
         .def("commit", [](OutputFile& file, const nb::bytes& content) {
             file.write_at(0, {content.c_str(), content.size()});
             file.commit();
@@ -191,4 +198,5 @@ NB_MODULE(_core, module) {
     bind_runtime(module);
     bind_arrays(module);
     bind_sparse(module);
+    bind_dense(module);
 }

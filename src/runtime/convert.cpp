@@ -13,14 +13,11 @@
 #include "runtime/threads.hpp"
 
 namespace anysize {
-namespace {
 
-/// Writes a large copy past the cache, which saves reading the destination first. The C library
-/// does that only for copies far larger than a transfer's chunk.
 void copy_bytes(const char* from, char* to, Size bytes) {
 #ifdef __SSE2__
     constexpr Size line = 64;
-    constexpr Size least_streamed_bytes = 256 * kib;
+    constexpr Size least_streamed_bytes = 4 * kib;
     if (bytes >= least_streamed_bytes) {
         const auto head = static_cast<Size>(-reinterpret_cast<std::uintptr_t>(to) % line);
         std::memcpy(to, from, head);
@@ -39,8 +36,6 @@ void copy_bytes(const char* from, char* to, Size bytes) {
 #endif
     std::copy_n(from, bytes, to);
 }
-
-}  // namespace
 
 void convert(const View& from, void* to, Type type, Size index_shift) {
     if (from.type == type && index_shift == 0) {

@@ -35,7 +35,8 @@ public:
     using DoesNotFit::DoesNotFit;
 };
 
-/// One thread at a time launches on a device. Transfers may run on other threads meanwhile.
+/// Safe to share among threads. Launches run in the order they were queued; transfers run beside
+/// them.
 class Device {
 public:
     /// Sees elements [begin, end) of a transfer at `chunk`, in host memory. Runs on many threads.

@@ -128,6 +128,16 @@ Array HostMemory::allocate(std::string_view name, Type type, Size count) {
         }
         ledger_->refund(bytes);
     }
+    return spill(name, type, count);
+}
+
+bool HostMemory::is_spilled(const Array& array) {
+    const std::scoped_lock lock(spills().mutex);
+    return spills().bytes_at.contains(array.data());
+}
+
+Array HostMemory::spill(std::string_view name, Type type, Size count) {
+    const Size bytes = checked_mul(count, size_of(type));
     const auto mapping = ledger_->map_file(name, bytes);
     {
         const std::scoped_lock lock(ledger_->mutex, spills().mutex);

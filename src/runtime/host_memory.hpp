@@ -23,6 +23,12 @@ public:
     /// name, so it goes with the array or the process. Throws DoesNotFit if the disk is too small.
     Array allocate(std::string_view name, Type type, Size count);
 
+    /// As `allocate`, but in a scratch file whatever the budget. `count` is at least 1.
+    Array spill(std::string_view name, Type type, Size count);
+
+    /// Whether an array is a mapped scratch file.
+    static bool is_spilled(const Array& array);
+
     /// Takes `bytes` from the budget while the result lives, for memory allocated elsewhere.
     [[nodiscard]] std::shared_ptr<void> set_aside(Size bytes);
 

@@ -4,13 +4,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <future>
-#include <mutex>
 #include <set>
-#include <thread>
 
 #include "runtime/cpu_device.hpp"
 #include "runtime/gpus.hpp"
+#include "runtime/pipeline.hpp"
 
 namespace anysize {
 namespace {
@@ -63,39 +61,10 @@ void Job::close_devices() {
 }
 
 void Job::on_devices(int count, const std::function<void(int, Device&)>& work) {
-    if (count == 1) {
-        work(0, device(0));
-        return;
-    }
     for (int i = 0; i < count; ++i) {
         device(i);
     }
-    std::once_flag failed;
-    std::exception_ptr failure;
-    const auto guarded_work = [&](int i) {
-        try {
-            work(i, *devices_[i]);
-        } catch (const Cancelled&) {
-            monitor_.stop();  // the cause is the user's request or another device's failure
-        } catch (...) {
-            std::call_once(failed, [&] { failure = std::current_exception(); });
-            monitor_.stop();
-        }
-    };
-    auto all = std::async(std::launch::async, [&] {
-        {
-            std::vector<std::jthread> threads;
-            threads.reserve(count);
-            for (int i = 0; i < count; ++i) {
-                threads.emplace_back(guarded_work, i);
-            }
-        }
-        if (failure) {
-            std::rethrow_exception(failure);
-        }
-    });
-    monitor_.wait(all);
-    monitor_.poll();
+    run_together(count, monitor_, [&](int i) { work(i, *devices_[i]); });
 }
 
 bool Job::shrink_budgets(int attempt) {

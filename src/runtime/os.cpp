@@ -1,6 +1,7 @@
 // The Linux side of os.hpp.
 #include "runtime/os.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
@@ -99,6 +100,16 @@ std::shared_ptr<void> allocate(Size bytes) {
     madvise(memory, bytes, MADV_HUGEPAGE);
     return own_mapping(memory, bytes);
 }
+
+void* load_library(const std::string& name, std::string& failure) {
+    void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) {
+        failure = dlerror();
+    }
+    return library;
+}
+
+void* find_symbol(void* library, const char* name) { return dlsym(library, name); }
 
 void drop_pages(void* address, Size bytes) { madvise(address, bytes, MADV_DONTNEED); }
 

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <system_error>
 
@@ -21,6 +22,12 @@ void on_fork(void (*handler)());
 
 /// Zeroed memory, aligned to 64 bytes, in huge pages when large. Null if the system refuses.
 std::shared_ptr<void> allocate(Size bytes);
+
+/// Loads a shared library for good. Gives null, and the loader's reason in `failure`, if it cannot.
+void* load_library(const std::string& name, std::string& failure);
+
+/// Null if the library lacks it.
+void* find_symbol(void* library, const char* name);
 
 /// Drops the pages of a mapped file from resident memory.
 void drop_pages(void* address, Size bytes);

@@ -97,6 +97,13 @@ void OutputFile::write_at(Size position, std::string_view bytes) {
     attempt(position + std::ssize(bytes), [&] { file_.write_at(position, bytes); });
 }
 
+std::shared_ptr<void> OutputFile::map(Size bytes) {
+    reserve(bytes);
+    std::shared_ptr<void> mapping;
+    attempt(bytes, [&] { mapping = file_.map(bytes); });
+    return mapping;
+}
+
 void OutputFile::commit() {
     attempt(file_.size(), [&] { file_.publish(path_); });
 }

@@ -26,6 +26,9 @@ public:
     /// Safe from several threads. A full disk throws DoesNotFit.
     void write_at(Size position, std::string_view bytes);
 
+    /// Reserves `bytes`, at least one, and maps them for writing. The mapping outlives the object.
+    std::shared_ptr<void> map(Size bytes);
+
     void commit();
 
     [[nodiscard]] std::filesystem::path folder() const { return path_.parent_path(); }

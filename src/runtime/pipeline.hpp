@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <future>
 #include <mutex>
 #include <utility>
@@ -10,6 +11,10 @@
 #include "runtime/monitor.hpp"
 
 namespace anysize {
+
+/// Runs `work(i)` for each i below `count` at the same time, each on a thread of its own. The first
+/// failure stops the others, through the monitor, and is rethrown.
+void run_together(int count, Monitor& monitor, const std::function<void(int)>& work);
 
 /// Runs one step at a time on another thread, such as draining one buffer while the caller fills
 /// the next. Declare it after everything that its steps use.
@@ -45,28 +50,44 @@ private:
     std::future<void> step_;
 };
 
+/// A rising number that other threads wait for, such as the tiles that a stage has finished.
+class Counter {
+public:
+    void raise_to(Size value) {
+        const std::scoped_lock lock(mutex_);
+        value_ = value;
+        raised_.notify_all();
+    }
+
+    void wait_for(Size value, Monitor& monitor) {
+        std::unique_lock lock(mutex_);
+        while (!raised_.wait_for(lock, std::chrono::milliseconds(20),
+                                 [&] { return value_ >= value; })) {
+            lock.unlock();
+            monitor.poll();
+            lock.lock();
+        }
+    }
+
+private:
+    std::mutex mutex_;
+    std::condition_variable raised_;
+    Size value_ = 0;
+};
+
 /// Lets threads that finish pieces out of order deliver them in order.
 class Turnstile {
 public:
     /// Waits until the pieces before `begin` have passed, runs `deliver`, and moves on to `end`.
     template <class F>
     void pass(Size begin, Size end, Monitor& monitor, const F& deliver) {
-        std::unique_lock lock(mutex_);
-        while (!moved_.wait_for(lock, std::chrono::milliseconds(20),
-                                [&] { return position_ == begin; })) {
-            monitor.poll();
-        }
-        lock.unlock();
+        position_.wait_for(begin, monitor);
         deliver();
-        lock.lock();
-        position_ = end;
-        moved_.notify_all();
+        position_.raise_to(end);
     }
 
 private:
-    std::mutex mutex_;
-    std::condition_variable moved_;
-    Size position_ = 0;
+    Counter position_;
 };
 
 }  // namespace anysize

@@ -135,11 +135,15 @@ void CudaDevice::call(std::string_view name,
 }
 
 void CudaDevice::after_launch(std::string_view name, cudaError_t status) {
-    if (std::ranges::find(unfinished_, name) == unfinished_.end()) {
-        unfinished_.push_back(name);
-    }
-    if (status != cudaSuccess) {
-        fail(status, fmt::format("launching the kernel '{}'", fmt::join(unfinished_, "' or '")));
+    {
+        const std::scoped_lock lock(mutex_);
+        if (std::ranges::find(unfinished_, name) == unfinished_.end()) {
+            unfinished_.push_back(name);
+        }
+        if (status != cudaSuccess) {
+            fail(status,
+                 fmt::format("launching the kernel '{}'", fmt::join(unfinished_, "' or '")));
+        }
     }
     verify_guards(name);
 }
@@ -157,6 +161,11 @@ void CudaDevice::download(const View& from, const Consume& consume) {
 }
 
 void CudaDevice::finish() {
+    const std::scoped_lock lock(mutex_);
+    wait_for_queue();
+}
+
+void CudaDevice::wait_for_queue() {
     if (const cudaError_t status = cudaStreamSynchronize(queue_->stream()); status != cudaSuccess) {
         fail(status, unfinished_.empty() ? "finishing earlier work"
                                          : fmt::format("running the kernel '{}'",
@@ -171,7 +180,7 @@ void CudaDevice::read_back(void* to, const void* from, Size bytes) {
                                    ? cudaErrorInvalidValue
                                    : cudaMemcpyAsync(queue_->memory(0), from, bytes,
                                                      cudaMemcpyDeviceToHost, queue_->stream());
-    finish();  // first, since it can name the kernel at fault
+    wait_for_queue();  // first, since it can name the kernel at fault
     check(status, "reading a result");
     std::memcpy(to, queue_->memory(0), bytes);
 }

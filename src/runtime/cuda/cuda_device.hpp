@@ -66,12 +66,14 @@ private:
     void launch_untyped(std::string_view name, const void* kernel, const Shape& shape,
                         void** arguments);
     Occupancy occupancy_of(std::string_view name, const void* kernel, const Shape& shape);
+    void wait_for_queue();
     void after_launch(std::string_view name, cudaError_t status);
 
     Context* context_;
     Shelf<Channel>::Loan queue_;
     /// The queue's stream while the device lives, then null. Buffers wait on it when dropped.
     std::shared_ptr<std::atomic<cudaStream_t>> owner_stream_;
+    std::mutex mutex_;                          ///< Guards the mailbox and the list below.
     std::vector<std::string_view> unfinished_;  ///< Kernels that a late error could come from.
 };
 

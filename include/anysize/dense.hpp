@@ -1,0 +1,6 @@
+// The dense engine.
+#pragma once
+
+#include "anysize/dense/multiply.hpp"  // IWYU pragma: export
+#include "anysize/dense/tensor.hpp"    // IWYU pragma: export
+#include "anysize/errors.hpp"          // IWYU pragma: export

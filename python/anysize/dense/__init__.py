@@ -1,0 +1,5 @@
+"""Dense arrays of any size: products, array operations, linear algebra and data mining."""
+
+from anysize.dense._product import multiply
+
+__all__ = ["multiply"]

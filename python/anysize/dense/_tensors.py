@@ -1,0 +1,148 @@
+"""Users' arrays to and from the library's tensors, without a copy where their layout allows."""
+
+import mmap
+import sys
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize import _core
+from anysize._errors import InvalidInput
+from anysize._frameworks import ENTRY_STREAM, is_instance
+from anysize._host import Staging
+from anysize._job import Job, JobKeywords
+
+_OWN_TYPES = "bool uint8 int32 int64 float16 float32 float64 complex64 complex128"
+_WIDENED = {"int8": "int32", "int16": "int32", "uint16": "int32", "uint32": "int64"}
+_DLPACK_CPU = (1, 3)  # ordinary and pinned host memory
+
+
+class ArrayBase:
+    """What every operation needs of a `dense.Array`: its tensor, and the settings it hands on."""
+
+    __slots__ = ("_settings", "_tensor")
+    _tensor: _core.Tensor
+    _settings: JobKeywords
+    _public: ClassVar[type["ArrayBase"]]
+
+    @staticmethod
+    def _wrap(tensor: _core.Tensor, settings: JobKeywords) -> Any:
+        array = object.__new__(ArrayBase._public)
+        array._tensor, array._settings = tensor, settings
+        return array
+
+
+ArrayBase._public = ArrayBase
+
+
+def own_type(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
+    """The library's type that holds every value of `dtype`."""
+    if dtype.name not in _OWN_TYPES.split() and dtype.name not in _WIDENED:
+        raise InvalidInput(
+            f"{name} has the type {dtype}. Convert it to one of {', '.join(_OWN_TYPES.split())}."
+        )
+    return np.dtype(_WIDENED.get(dtype.name, dtype.name))
+
+
+def _mapping(array: NDArray[Any]) -> tuple[int, int]:
+    """The address and size of the file mapping under an array, if its pages can be dropped."""
+    base: Any = array
+    while isinstance(base, np.ndarray):
+        if isinstance(base, np.memmap) and isinstance(base.base, mmap.mmap) and base.mode != "c":
+            return np.frombuffer(base.base, np.uint8).ctypes.data, len(base.base)
+        base = base.base
+    return 0, 0
+
+
+def _is_usable(array: NDArray[Any], dtype: np.dtype[Any]) -> bool:
+    whole_steps = all(stride % array.itemsize == 0 for stride in array.strides)
+    return array.dtype == dtype and array.flags.aligned and whole_steps
+
+
+def from_numpy(array: NDArray[Any], mapping: tuple[int, int] | None = None) -> _core.Tensor:
+    """A view of an array that has one of the library's types."""
+    strides = [stride // array.itemsize for stride in array.strides]
+    place = array, array.ctypes.data, array.dtype.name, array.shape, strides
+    return _core.Tensor.on_host(*place, *(mapping or _mapping(array)))
+
+
+def _converted(array: NDArray[Any], dtype: np.dtype[Any], name: str, job: Job) -> _core.Tensor:
+    if job.plan_only:
+        return _core.Tensor.unread(dtype.name, array.shape)
+    staging = Staging(job)
+    copy = staging.allocate(name, dtype, array.size).reshape(array.shape)
+    source, target = np.atleast_1d(array, copy)
+    step = max(1, (1 << 20) * len(source) // max(1, source.size))
+    for rows in staging.chunks("Converting", len(source), step):
+        target[rows] = source[rows]
+    return from_numpy(copy)
+
+
+def _from_dlpack(value: Any, name: str) -> _core.Tensor:
+    try:
+        if value.__dlpack_device__()[0] in _DLPACK_CPU:
+            return _core.Tensor.from_dlpack(value.__dlpack__())
+        if is_instance(value, "torch", "Tensor"):
+            with sys.modules["torch"].cuda.device(value.device):
+                return _core.Tensor.from_dlpack(value.__dlpack__(stream=ENTRY_STREAM))
+        return _core.Tensor.from_dlpack(value.__dlpack__(stream=ENTRY_STREAM))
+    except (BufferError, TypeError) as error:
+        raise InvalidInput(f"{name} cannot be shared through DLPack: {error}") from None
+
+
+def to_tensor(value: Any, name: str, job: Job, *, writes: bool = False) -> _core.Tensor:
+    """Anything that NumPy or DLPack reads. To be written, it must be usable where it is."""
+    if isinstance(value, ArrayBase):
+        return value._tensor
+    if isinstance(value, _core.Tensor):
+        return value
+    if is_instance(value, "torch", "Tensor"):
+        value = value.detach() if writes else value.detach().resolve_conj().resolve_neg()
+    if not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__dlpack__"):
+        return _from_dlpack(value, name)
+    if writes and not (isinstance(value, np.ndarray) and value.flags.writeable):
+        raise InvalidInput(f"{name} is read-only, or not an array. Give a writable array.")
+    if is_instance(value, "numpy.ma", "MaskedArray"):
+        raise InvalidInput(f"{name} is a masked array. Fill it, or take its data.")
+    try:
+        array = value if isinstance(value, np.ndarray) else np.asarray(value)
+    except ValueError as error:
+        raise InvalidInput(f"{name} is not an array: {error}") from None
+    dtype = own_type(array.dtype, name)
+    if _is_usable(array, dtype):
+        return from_numpy(array)
+    if writes:
+        raise InvalidInput(f"{name} is {array.dtype.str} or misaligned. Give an array of {dtype}.")
+    return _converted(array, dtype, name, job)
+
+
+class _HostView:
+    def __init__(self, tensor: _core.Tensor) -> None:
+        self.tensor, dtype = tensor, np.dtype(tensor.dtype)
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": tensor.shape,
+            "typestr": dtype.str,
+            "data": (tensor.address, False),
+            "strides": tuple(stride * dtype.itemsize for stride in tensor.strides),
+        }
+
+
+def to_numpy(tensor: _core.Tensor) -> NDArray[Any]:
+    """A view of a tensor in host memory, which keeps that alive."""
+    return np.asarray(_HostView(tensor)) if tensor.size else np.empty(tensor.shape, tensor.dtype)
+
+
+def to_framework(tensor: _core.Tensor, framework: str) -> Any:
+    """As an array of "numpy", "cupy" or "torch", on the tensor's own device."""
+    if framework == "numpy":
+        return to_numpy(tensor)
+    module = sys.modules[framework]
+    if tensor.gpu is None:
+        return module.from_numpy(to_numpy(tensor))
+    with (module.cuda.Device if framework == "cupy" else module.cuda.device)(tensor.gpu):
+        if tensor.size:
+            return module.from_dlpack(tensor.share())
+        empty = np.empty(tensor.shape, tensor.dtype)
+        return module.asarray(empty) if framework == "cupy" else module.from_numpy(empty).cuda()

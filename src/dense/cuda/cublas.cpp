@@ -1,0 +1,110 @@
+#include "dense/cuda/cublas.hpp"
+
+#include <fmt/format.h>
+
+#include "dense/blas.hpp"
+#include "runtime/dispatch.hpp"
+
+namespace anysize::dense::gpu {
+namespace {
+
+struct Api {
+    decltype(&cublasCreate_v2) create = ANYSIZE_FIND(cublas(), cublasCreate_v2);
+    decltype(&cublasSetStream_v2) set_stream = ANYSIZE_FIND(cublas(), cublasSetStream_v2);
+    decltype(&cublasSetWorkspace_v2) set_workspace = ANYSIZE_FIND(cublas(), cublasSetWorkspace_v2);
+    decltype(&cublasSetMathMode) set_math_mode = ANYSIZE_FIND(cublas(), cublasSetMathMode);
+    decltype(&cublasGetStatusString) describe = ANYSIZE_FIND(cublas(), cublasGetStatusString);
+    // C++ overloads this name, so its type is spelled out.
+    using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, Size, Size,
+                                Size, const void*, const void*, cudaDataType, Size, const void*,
+                                cudaDataType, Size, const void*, void*, cudaDataType, Size,
+                                cublasComputeType_t, cublasGemmAlgo_t);
+    Gemm* gemm = cublas().find<Gemm>("cublasGemmEx_64");
+};
+
+const Api& api() {
+    static const Api functions;
+    return functions;
+}
+
+void check(cublasStatus_t status, std::string_view doing) {
+    if (status != CUBLAS_STATUS_SUCCESS) {
+        throw DeviceFault(
+            fmt::format("cuBLAS failed in '{}': {}. If the GPU is nearly full, lower --memory; "
+                        "else run 'anysize doctor'.",
+                        doing, api().describe(status)));
+    }
+}
+
+/// Kept for the life of the process, since making one takes tens of milliseconds.
+struct Handle {
+    cublasHandle_t handle = nullptr;
+
+    Handle() {
+        check(api().create(&handle), "create");
+        check(api().set_math_mode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+              "create");
+    }
+};
+
+cublasOperation_t operation_of(char letter) {
+    if (letter == 'N') {
+        return CUBLAS_OP_N;
+    }
+    return letter == 'T' ? CUBLAS_OP_T : CUBLAS_OP_C;
+}
+
+}  // namespace
+
+const Library& cublas() {
+    static const Library library = Library::nvidia("cublas", CUBLAS_VER_MAJOR);
+    return library;
+}
+
+cudaDataType cuda_type(Type type) {
+    if (type == Type::float16) {
+        return CUDA_R_16F;
+    }
+    if (is_complex(type)) {
+        return is_double(type) ? CUDA_C_64F : CUDA_C_32F;
+    }
+    return is_double(type) ? CUDA_R_64F : CUDA_R_32F;
+}
+
+void with_cublas(Device& device, std::string_view name, const Array& workspace,
+                 const std::function<cublasStatus_t(cublasHandle_t)>& queue) {
+    static auto* const shelves = new std::vector<cuda::Shelf<Handle>>(gpus::driver().count);
+    dynamic_cast<cuda::CudaDevice&>(device).call(name, [&](cudaStream_t stream) {
+        const auto loan = shelves->at(device.slot().gpu).borrow([](const Handle&) { return true; });
+        check(api().set_stream(loan->handle, stream), name);  // this resets the workspace
+        check(api().set_workspace(loan->handle, workspace.data(), workspace.bytes()), name);
+        check(queue(loan->handle), name);
+        return cudaSuccess;
+    });
+}
+
+void gemm(Device& device, const Gemm& product, const Array& workspace) {
+    const BlasCall call(product);
+    const bool wide = is_double(product.c.type);
+    const cublasComputeType_t narrow_compute =
+        product.tf32 && product.a.type != Type::float16 &&
+                device.slot().profile.compute_capability >= 80
+            ? CUBLAS_COMPUTE_32F_FAST_TF32
+            : CUBLAS_COMPUTE_32F;
+    // A real scalar is the first half of a complex one.
+    const std::complex<float> narrow_alpha(product.alpha);
+    const std::complex<float> narrow_beta(product.beta);
+    const auto scalar = [&](const void* wide_value, const void* narrow_value) {
+        return wide ? wide_value : narrow_value;
+    };
+    with_cublas(device, "gemm", workspace, [&](cublasHandle_t handle) {
+        return api().gemm(
+            handle, operation_of(call.a.operation), operation_of(call.b.operation), call.m, call.n,
+            call.k, scalar(&product.alpha, &narrow_alpha), call.a.data, cuda_type(product.a.type),
+            call.a.leading, call.b.data, cuda_type(product.b.type), call.b.leading,
+            scalar(&product.beta, &narrow_beta), call.c, cuda_type(product.c.type), call.c_leading,
+            wide ? CUBLAS_COMPUTE_64F : narrow_compute, CUBLAS_GEMM_DEFAULT);
+    });
+}
+
+}  // namespace anysize::dense::gpu

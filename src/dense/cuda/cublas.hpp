@@ -1,0 +1,22 @@
+// cuBLAS, loaded at first use.
+#pragma once
+
+#include <cublas_v2.h>
+
+#include <functional>
+
+#include "runtime/cuda/cuda_device.hpp"
+#include "runtime/library.hpp"
+
+namespace anysize::dense::gpu {
+
+const Library& cublas();
+
+cudaDataType cuda_type(Type type);
+
+/// Runs `queue(handle)` as the launch `name`, with a handle that is on the device's stream, has
+/// `workspace` and no other, and computes in full precision.
+void with_cublas(Device& device, std::string_view name, const Array& workspace,
+                 const std::function<cublasStatus_t(cublasHandle_t)>& queue);
+
+}  // namespace anysize::dense::gpu

@@ -1,0 +1,147 @@
+#include "dense/product/planner.hpp"
+
+#include <cmath>
+#include <optional>
+
+#include "runtime/dispatch.hpp"
+
+namespace anysize::dense::product {
+namespace {
+
+constexpr Size least_step = 16;
+/// A tile takes at most about 25 ms on an H100, or a second on two cores, so Ctrl-C is answered.
+constexpr double most_gpu_tile_products = 6e11;
+constexpr double most_cpu_tile_products = 4e10;
+/// Costs in bytes moved, at 40 GB/s: 60 us to hand a tile on, and 30 ns to start on one of its
+/// rows.
+constexpr double tile_cost = 2.4e6;
+constexpr double row_cost = 1200;
+
+/// Steps that cut `extent` evenly into 1, 2, 3, 4, 6, ... pieces, in multiples that suit BLAS.
+std::vector<Size> steps_for(Size extent) {
+    std::vector<Size> steps;
+    for (Size pieces = 1;; pieces += std::max<Size>(pieces / 2, 1)) {
+        const Size even = std::max(ceil_div(extent, pieces), least_step);
+        const Size step =
+            std::min(std::max<Size>(extent, 1), round_up(even, even >= 1024 ? 128 : least_step));
+        if (step <= max_int32 && (steps.empty() || step < steps.back())) {
+            steps.push_back(step);
+        }
+        if (even == least_step) {
+            return steps;
+        }
+    }
+}
+
+double real(Size size) { return static_cast<double>(size); }
+
+/// Fills in the slots, the types and the cost of a choice of steps.
+Plan complete(const Problem& problem, Plan plan) {
+    const Size m_tiles = ceil_div(problem.m, plan.m_step);
+    const Size n_tiles = ceil_div(problem.n, plan.n_step);
+    const Size k_tiles = std::max<Size>(ceil_div(problem.k, plan.k_step), 1);
+    const bool half = problem.type == Type::float16;
+    plan.operand_type = half && !problem.on_gpu ? Type::float32 : problem.type;
+    plan.sum_type = half && (!problem.on_gpu || k_tiles > 1) ? Type::float32 : problem.type;
+
+    const Size c_tiles = capped_mul(m_tiles, n_tiles, max_size);
+    const Size steps = capped_mul(c_tiles, k_tiles, max_size);
+    const Size a_loads = plan.keeps_a_row ? capped_mul(m_tiles, k_tiles, max_size) : steps;
+    const Size b_loads = plan.keeps_b ? capped_mul(n_tiles, k_tiles, max_size) : steps;
+    // One slot more than is in use lets the next tile arrive meanwhile.
+    plan.a_slots = problem.a_in_place ? 0 : std::min(a_loads, (plan.keeps_a_row ? k_tiles : 1) + 1);
+    plan.b_slots = problem.b_in_place ? 0 : std::min(b_loads, plan.keeps_b ? b_loads : 2);
+    plan.c_slots =
+        problem.c_in_place && plan.sum_type == problem.type ? 0 : std::min<Size>(c_tiles, 2);
+
+    const auto tile_bytes = [](Size rows, Size cols, Type type, Size slots) {
+        // Which side is contiguous is the operand's own affair, so take the shorter.
+        const double runs = real(std::max(rows, cols));
+        return slots == 0 ? 0 : (real(rows) * real(cols) * real(size_of(type))) + (runs * row_cost);
+    };
+    const double a_tile = tile_bytes(plan.m_step, plan.k_step, plan.operand_type, plan.a_slots);
+    const double b_tile = tile_bytes(plan.k_step, plan.n_step, plan.operand_type, plan.b_slots);
+    const double c_tile = tile_bytes(plan.m_step, plan.n_step, plan.sum_type, plan.c_slots);
+    const double traffic =
+        (a_tile * real(a_loads)) + (b_tile * real(b_loads)) + (c_tile * real(c_tiles));
+    // BLAS reads each tile again from the device's own memory, which is some 50 times as fast.
+    const double rereading = real(steps) * real(size_of(plan.sum_type)) /
+                             (problem.on_gpu ? 50 : 2) *
+                             ((real(plan.m_step + plan.n_step) * real(plan.k_step)) +
+                              (2 * real(plan.m_step) * real(plan.n_step)));
+    // Nothing overlaps the first loads and the last store, so they count again, and for more.
+    constexpr double exposure = 4;
+    plan.cost =
+        traffic + rereading + (exposure * (a_tile + b_tile + c_tile)) + (tile_cost * real(steps));
+    return plan;
+}
+
+/// As `buffers(problem).bytes()`, but it cannot overflow.
+double bytes_of(const Problem& problem, const Plan& plan) {
+    const auto ring = [](Size slots, Size rows, Size cols, Type type) {
+        return real(slots) * std::ceil(real(rows) * real(cols) * real(size_of(type)) / 256) * 256;
+    };
+    return ring(plan.a_slots, plan.m_step, plan.k_step, plan.operand_type) +
+           ring(plan.b_slots, plan.k_step, plan.n_step, plan.operand_type) +
+           ring(plan.c_slots, plan.m_step, plan.n_step, plan.sum_type) +
+           real(problem.workspace_bytes);
+}
+
+}  // namespace
+
+Size slot_elements(Size rows, Size cols, Type type) {
+    return round_up(checked_mul(rows, cols), 256 / size_of(type));
+}
+
+BufferList Plan::buffers(const Problem& problem) const {
+    BufferList list;
+    list.add(a_name, operand_type,
+             checked_mul(a_slots, slot_elements(m_step, k_step, operand_type)));
+    list.add(b_name, operand_type,
+             checked_mul(b_slots, slot_elements(k_step, n_step, operand_type)));
+    list.add(c_name, sum_type, checked_mul(c_slots, slot_elements(m_step, n_step, sum_type)));
+    list.add(workspace_name, Type::byte, problem.workspace_bytes);
+    return list;
+}
+
+Plan plan_tiles(const Problem& problem, Size budget_bytes) {
+    const double most_products =
+        (problem.on_gpu ? most_gpu_tile_products : most_cpu_tile_products) /
+        (is_complex(problem.type) ? 4 : 1) / (is_double(problem.type) ? 2 : 1);
+    const auto products = [](const Plan& plan) {
+        return real(plan.m_step) * real(plan.n_step) * real(plan.k_step);
+    };
+    const std::vector<Size> m_steps = steps_for(problem.m);
+    const std::vector<Size> n_steps = steps_for(problem.n);
+    const std::vector<Size> k_steps = steps_for(problem.k);
+
+    // A product that is small, or all in place, is not worth the search.
+    constexpr double small_bytes = 8 * mib;
+    const Plan whole = complete(problem, {m_steps.front(), n_steps.front(), k_steps.front()});
+    if (products(whole) <= most_products && bytes_of(problem, whole) <= real(budget_bytes) &&
+        bytes_of(problem, whole) - real(problem.workspace_bytes) <= small_bytes) {
+        return whole;
+    }
+
+    std::optional<Plan> best;
+    Plan smallest = whole;
+    for (const Size m_step : m_steps) {
+        for (const Size n_step : n_steps) {
+            for (const Size k_step : k_steps) {
+                for (int keeps = 0;
+                     keeps < 4 && products({m_step, n_step, k_step}) <= most_products; ++keeps) {
+                    const Plan plan =
+                        complete(problem, {m_step, n_step, k_step, keeps % 2 != 0, keeps >= 2});
+                    const double bytes = bytes_of(problem, plan);
+                    if (bytes <= real(budget_bytes) && (!best || plan.cost < best->cost)) {
+                        best = plan;
+                    }
+                    smallest = bytes < bytes_of(problem, smallest) ? plan : smallest;
+                }
+            }
+        }
+    }
+    return best.value_or(smallest);
+}
+
+}  // namespace anysize::dense::product
