@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -168,6 +169,9 @@ std::shared_ptr<void> TemporaryFile::map(Size bytes) const {
 }
 
 void TemporaryFile::publish(const std::filesystem::path& path) {
+    if (struct stat earlier{}; stat(path.c_str(), &earlier) == 0) {
+        fchmod(descriptor_, earlier.st_mode & ACCESSPERMS);
+    }
     if (name_.empty()) {
         auto name = unused_name(path.parent_path());
         if (linkat(AT_FDCWD, descriptor_path(descriptor_).c_str(), AT_FDCWD, name.c_str(),

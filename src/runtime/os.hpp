@@ -54,7 +54,8 @@ public:
     /// Maps the first `bytes` for reading and writing. The mapping outlives this object.
     [[nodiscard]] std::shared_ptr<void> map(Size bytes) const;
 
-    /// Gives the file the name `path` in its folder, replacing any earlier file in one step.
+    /// Gives the file the name `path` in its folder, replacing any earlier file in one step and
+    /// keeping its permissions.
     void publish(const std::filesystem::path& path);
 
 private:

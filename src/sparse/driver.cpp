@@ -87,9 +87,20 @@ Report Driver::planned() const {
 
 std::vector<Rows> Driver::panels() const {
     const View& offsets = operands_->a.offsets;
+    // A writer takes rows in order, so devices work at the same time only if they take turns at
+    // parts of about a window.
+    constexpr Size most_turns = 1024;
+    const Size devices = plan().devices;
+    const Size windows =
+        ceil_div(problem_.entries_at_most, destination_->window_entries(problem_.value_type));
+    const Size turns = devices == 1
+                           ? 1
+                           : std::clamp<Size>(ceil_div(windows, devices), 1,
+                                              std::min(most_turns, problem_.rows / devices));
     std::vector<Rows> panels;
     Size begin = 0;
-    for (const Size part_end : balanced_ends(survey_, problem_.rows, plan().devices)) {
+    for (const Size part_end :
+         balanced_ends(survey_, problem_.rows, static_cast<int>(turns * devices))) {
         while (begin < part_end) {
             const Size end = largest_that_fits(
                 begin + 1, std::min(part_end, begin + plan().workspace.rows), [&](Size row) {

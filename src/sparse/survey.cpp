@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/dispatch.hpp"
+#include "runtime/host_memory.hpp"
 #include "runtime/sizes.hpp"
 #include "runtime/threads.hpp"
 
@@ -10,6 +11,7 @@ namespace anysize::sparse {
 namespace {
 
 constexpr Size most_blocks = 1024;
+constexpr Size blocks_per_trim = 16;
 constexpr Size least_entries_per_thread = 1 << 15;
 
 template <class Column, class Offset>
@@ -43,6 +45,9 @@ Survey survey(const CsrView& a, const CsrView& b, Monitor& monitor) {
         static_cast<int>(std::min<Size>(a.entries() / least_entries_per_thread, thread_count()));
     parallel_for(std::ssize(blocks), workers, [&](Size block, int /*worker*/) {
         monitor.poll();
+        if (block % blocks_per_trim == 0) {
+            HostMemory::trim();
+        }
         const Size begin = block * found.rows_per_block;
         const Size end = std::min(a.rows, begin + found.rows_per_block);
         with_index(a.columns.type, [&]<class Column>() {

@@ -7,6 +7,7 @@
 
 #include "runtime/dispatch.hpp"
 #include "runtime/gpus.hpp"
+#include "runtime/host_memory.hpp"
 #include "runtime/threads.hpp"
 
 namespace anysize::sparse {
@@ -39,6 +40,7 @@ Size first_wrong(Size count, Monitor& monitor, const Scan& scan) {
     std::atomic<Size> first = count;
     parallel_ranges(count, elements_per_task, [&](Size begin, Size end) {
         monitor.poll();
+        HostMemory::trim();
         if (begin < first && scan(begin, end)) {
             while (!scan(begin, begin + 1)) {
                 ++begin;
@@ -103,6 +105,7 @@ bool check_columns(const CsrView& matrix, std::string_view name, Monitor& monito
     }
     parallel_ranges(matrix.rows, elements_per_task, [&](Size begin, Size end) {
         monitor.poll();
+        HostMemory::trim();
         Size at_starts = 0;
         for (Size row = begin; row < end; ++row) {
             const Size i = offsets[row];

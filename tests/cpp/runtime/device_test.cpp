@@ -5,6 +5,7 @@
 #include "back_ends.hpp"
 #include "runtime/cpu_device.hpp"
 #include "runtime/job.hpp"
+#include "runtime/output_file.hpp"
 
 namespace anysize::test {
 namespace {
@@ -99,6 +100,16 @@ TEST(HostArrays, SpillBeyondTheBudgetAndKeepTheirContents) {
     EXPECT_EQ(spilled.as<Size>()[mib - 1], mib - 1);
     EXPECT_EQ(memory.peak_bytes(), mib - kib);
     EXPECT_EQ(memory.peak_disk_bytes(), 8 * mib);
+}
+
+TEST(Outputs, KeepThePermissionsOfTheFileTheyReplace) {
+    namespace fs = std::filesystem;
+    const fs::path path = fs::path(testing::TempDir()) / ("private-" + std::to_string(getpid()));
+    OutputFile(path).commit();
+    fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
+    OutputFile(path).commit();
+    EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+    fs::remove(path);
 }
 
 TEST(HostArrays, BeyondTheDiskAreRefused) {
