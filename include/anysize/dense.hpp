@@ -1,6 +1,7 @@
 // The dense engine.
 #pragma once
 
+#include "anysize/dense/mining.hpp"    // IWYU pragma: export
 #include "anysize/dense/multiply.hpp"  // IWYU pragma: export
 #include "anysize/dense/tensor.hpp"    // IWYU pragma: export
 #include "anysize/errors.hpp"          // IWYU pragma: export

@@ -174,3 +174,22 @@ def dense_multiply(
 # Linear algebra and transforms.
 
 # Nearest neighbours and k-means.
+
+class SearchMetric(enum.Enum):
+    euclidean = ...
+    cosine = ...
+    inner_product = ...
+
+def dense_knn(
+    call: object, points: Tensor, queries: Tensor, k: int, metric: SearchMetric, /
+) -> tuple[tuple[Tensor, Tensor], dict[str, Any]]: ...
+def dense_kmeans(
+    call: object,
+    points: Tensor,
+    k: int,
+    seed: int,
+    init: Tensor | None,
+    iterations: int,
+    tolerance: float,
+    /,
+) -> tuple[tuple[Tensor, Tensor, float, int], dict[str, Any]]: ...

@@ -127,7 +127,7 @@ void bind_dense(nb::module_& module) {
 
     // bind_dense_algebra(module);
 
-    // bind_dense_mining(module);
+    bind_dense_mining(module);
 }
 
 }  // namespace anysize::python

@@ -5,6 +5,7 @@
 // whose tree does not fit either is done in windows of columns, so no row needs global scratch.
 #pragma once
 
+#include "runtime/cuda/atomics.cuh"
 #include "sparse/cuda/rank_tree.cuh"
 
 namespace anysize::sparse::gpu {
@@ -23,29 +24,6 @@ struct TeamWork {
 };
 
 __host__ __device__ constexpr int align_16(int bytes) { return (bytes + 15) / 16 * 16; }
-
-template <class T>
-__device__ void atomic_add(T* sum, T value) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600
-    if constexpr (std::is_same_v<T, double>) {
-        auto* word = reinterpret_cast<unsigned long long*>(sum);
-        for (unsigned long long seen = *word, expected = ~seen; seen != expected;) {
-            expected = seen;
-            seen =
-                atomicCAS(word, expected, __double_as_longlong(__longlong_as_double(seen) + value));
-        }
-    } else
-#endif
-    {
-        atomicAdd(sum, value);
-    }
-}
-
-template <class T>
-__device__ void atomic_add(Complex<T>* sum, Complex<T> value) {
-    atomic_add(&sum->real, value.real);
-    atomic_add(&sum->imag, value.imag);
-}
 
 /// Calls `visit(row, products, arena)` for the rows that this team gets.
 template <class V, bool is_block, class Visit>
@@ -142,7 +120,7 @@ __device__ __forceinline__ void accumulate(Products<V, is_block>& products,
         if (distinct) {
             sums[rank] = product;
         } else {
-            atomic_add(sums + rank, product);
+            cuda::atomic_add(sums + rank, product);
         }
         found(rank, column);
     });

@@ -1,0 +1,109 @@
+"""Nearest neighbours and k-means. Points are rows."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from anysize import _core
+from anysize._errors import InvalidInput
+from anysize._job import JobKeywords, plannable
+from anysize.dense._call import Call
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def _whole(value: object, name: str, bits: int = 63) -> int:
+    if not isinstance(value, numbers.Integral) or not 0 <= int(value) < 1 << bits:
+        raise InvalidInput(f"{name} is {value!r}. Give a whole number that is not negative.")
+    return int(value)
+
+
+class Neighbours(NamedTuple):
+    """Both are queries x k, nearest first. Ties go to the lower index."""
+
+    distances: Any
+    indices: Any
+
+
+@plannable
+def knn(
+    x: Any,
+    queries: Any,
+    k: int,
+    *,
+    metric: Literal["euclidean", "cosine", "inner_product"] = "euclidean",
+    **keywords: Unpack[JobKeywords],
+) -> Any:
+    """The exact `k` nearest rows of `x` to each row of `queries`, as `Neighbours`.
+
+    `x` may be of any length, and a `dense.Array` on the GPU is searched where it is. The cosine
+    distance is 1 - cos. For "inner_product", `distances` holds the products, largest first.
+    """
+    if metric not in _core.SearchMetric.__members__:
+        raise InvalidInput(f"metric is {metric!r}. Give 'euclidean', 'cosine' or 'inner_product'.")
+    call = Call([x, queries], keywords)
+    operands = call.tensor(x, "x"), call.tensor(queries, "queries")
+    found = call.finish(_core.dense_knn(call, *operands, _whole(k, "k"), _core.SearchMetric[metric]))
+    return found if call.job.plan_only else Neighbours(*found)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Clusters:
+    """`labels` gives each point's nearest of `centers`; `inertia` sums the squared distances."""
+
+    centers: Any
+    labels: Any
+    inertia: float
+    iterations: int
+    _settings: JobKeywords = dataclasses.field(repr=False)
+
+    def predict(self, x: Any, **keywords: Unpack[JobKeywords]) -> Any:
+        """The nearest centre to each row of `x`, by default with the clustering's settings."""
+        call = Call([x], {**self._settings, **keywords})
+        operands = call.tensor(self.centers, "centers"), call.tensor(x, "x")
+        (_, nearest), report = _core.dense_knn(call, *operands, 1, _core.SearchMetric.euclidean)
+        return call.finish((nearest.view(0, nearest.shape[:1], [1]), report))
+
+
+@plannable
+def kmeans(
+    x: Any,
+    k: int,
+    *,
+    seed: int | None = 0,
+    init: Any = None,
+    iterations: int = 300,
+    tolerance: float = 1e-4,
+    **keywords: Unpack[JobKeywords],
+) -> Any:
+    """Groups the rows of `x`, of any length, into `k` `Clusters` by Lloyd's algorithm.
+
+    Parameters
+    ----------
+    seed
+        For the default start, a greedy k-means++.
+    init
+        k x d starting centres, in place of that.
+    iterations
+        At most so many. With 0, the points are only labelled.
+    tolerance
+        It stops once the centres' squared moves sum to no more than this times the mean variance of
+        a feature. With 0, it stops only when nothing moves.
+    """
+    if isinstance(init, str):
+        if init != "k-means++":
+            raise InvalidInput(f"init is {init!r}. Give k x d centres, or 'k-means++'.")
+        init = None
+    if not isinstance(tolerance, numbers.Real):
+        raise InvalidInput(f"tolerance is {tolerance!r}. Give a number.")
+    call = Call([x], keywords)
+    start = None if init is None else call.tensor(init, "init")
+    how = _whole(seed or 0, "seed", 64), start, _whole(iterations, "iterations"), float(tolerance)
+    found = call.finish(_core.dense_kmeans(call, call.tensor(x, "x"), _whole(k, "k"), *how))
+    if call.job.plan_only:
+        return found
+    centers, labels, inertia, done = found
+    return Clusters(centers, labels, inertia, done, call.settings)

@@ -1,0 +1,221 @@
+// The CPU's search: BLAS scores a block, and only references whose score could beat a query's k-th
+// best, given the worst rounding, get an exact key.
+#include "dense/mining/searcher.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+
+#include "dense/blas.hpp"
+#include "dense/mining/keys.hpp"
+#include "runtime/cpu_device.hpp"
+
+namespace anysize::dense::mining::cpu {
+namespace {
+
+constexpr Size elements_per_task = 1 << 15;
+
+template <class T, Metric metric>
+class CpuSearcher final : public Searcher {
+public:
+    CpuSearcher(Device& device, const Search& search, const Buffers& buffers)
+        : device_(&dynamic_cast<CpuDevice&>(device)),
+          search_(search),
+          buffers_(buffers),
+          centre_(buffers.get(centre_name).as<T>()),
+          biases_(buffers.get(facts_name).as<T>()),
+          reference_lengths_(biases_ + search.references),
+          query_lengths_(reference_lengths_ + search.references) {}
+
+    void set_references(const Array& rows, Size first_index) override {
+        references_ = rows;
+        first_index_ = first_index;
+        centre(rows, buffers_.get(references_name), reference_lengths_, biases_, first_index,
+               bad_reference_);
+    }
+
+    void search(const Array& queries, Size first_row, const Best& best, bool fresh) override {
+        const Size d = search_.features;
+        if (fresh) {
+            std::fill_n(best.keys.as<T>(), rows_in(queries) * search_.k,
+                        std::numeric_limits<T>::infinity());
+            std::fill_n(best.indices.as<Size>(), rows_in(queries) * search_.k, 0);
+        }
+        for (Size first = 0; first < rows_in(queries); first += search_.batch) {
+            const Size count = std::min(search_.batch, rows_in(queries) - first);
+            centre(queries.slice(first * d, (first + count) * d), buffers_.get(queries_name),
+                   query_lengths_, nullptr, first_row + first, bad_query_);
+            const bool usable = std::min(bad_query_.load(), bad_reference_.load()) == max_size;
+            for (Size begin = 0; usable && begin < rows_in(references_);
+                 begin += references_per_block) {
+                const Size width = std::min(references_per_block, rows_in(references_) - begin);
+                const Tensor scores = Tensor::of(buffers_.get(scores_name), {count, width});
+                const Array block =
+                    buffers_.get(references_name).slice(begin * d, (begin + width) * d);
+                gemm(*device_,
+                     {Tensor::of(buffers_.get(queries_name), {count, d}),
+                      Tensor::of(block, {width, d}).transposed(), scores},
+                     {});
+                for_rows("select", count, width, [&](Size row) {
+                    const Size place = (first + row) * search_.k;
+                    select(queries.as<T>() + ((first + row) * d), query_lengths_[row],
+                           scores.as<T>() + (row * width), begin, width, best.keys.as<T>() + place,
+                           best.indices.as<Size>() + place);
+                });
+                device_->monitor().advance(count * width);
+            }
+        }
+    }
+
+    /// Each thread owns some of the clusters, so that no sum is shared.
+    void accumulate(const Array& queries, const Best& best, const Array& sums) override {
+        const Size d = search_.features;
+        const Size parts =
+            std::clamp<Size>(queries.size() / elements_per_task, 1, device_->slot().threads);
+        device_->launch(
+            "accumulate", parts, static_cast<int>(parts), [&](Size part, int /*worker*/) {
+                for (Size row = 0; row < rows_in(queries); ++row) {
+                    if (const Size label = best.indices.as<Size>()[row]; label % parts == part) {
+                        double* sum = sums.as<double>() + (label * (d + 2));
+                        const T* point = queries.as<T>() + (row * d);
+                        const T* nearest = references_.as<T>() + (label * d);
+                        for (Size i = 0; i < d; ++i) {
+                            sum[i] += static_cast<double>(point[i]) - nearest[i];
+                        }
+                        sum[d] += 1;
+                        sum[d + 1] += best.keys.as<T>()[row];
+                    }
+                }
+            });
+    }
+
+    void to_distances(const Array& keys) override {
+        std::transform(keys.as<T>(), keys.as<T>() + keys.size(), keys.as<T>(),
+                       [](T key) { return distance_of(metric, key); });
+    }
+
+    BadRows finish() override { return {bad_reference_, bad_query_}; }
+
+private:
+    [[nodiscard]] Size rows_in(const Array& rows) const { return rows.size() / search_.features; }
+
+    [[nodiscard]] T dot(const T* x, const T* y) const {
+        return -exact_key<Metric::inner_product>(x, y, search_.features);
+    }
+
+    template <class Visit>
+    void for_rows(std::string_view name, Size rows, Size width, const Visit& visit) {
+        const Size step = std::max<Size>(elements_per_task / width, 1);
+        device_->launch(
+            name, ceil_div(rows, step), device_->slot().threads, [&](Size task, int /*worker*/) {
+                for (Size row = task * step; row < std::min(rows, (task + 1) * step); ++row) {
+                    visit(row);
+                }
+            });
+    }
+
+    void centre(const Array& rows, const Array& centred, T* lengths, T* biases, Size first_row,
+                std::atomic<Size>& first_bad) {
+        const Size d = search_.features;
+        centre_length_ = std::sqrt(dot(centre_, centre_));
+        for_rows("centre rows", rows_in(rows), d, [&](Size row) {
+            const T* from = rows.as<T>() + (row * d);
+            T* to = centred.as<T>() + (row * d);
+            const T squares = dot(from, from);
+            for (Size seen = first_bad; !is_usable(squares) && first_row + row < seen &&
+                                        !first_bad.compare_exchange_weak(seen, first_row + row);) {
+            }
+            const T factor = row_factor(metric, squares);
+            for (Size i = 0; i < d; ++i) {
+                to[i] = (from[i] * factor) - centre_[i];
+            }
+            lengths[row] = std::sqrt(dot(to, to));
+            if (biases != nullptr) {
+                biases[row] = metric == Metric::euclidean ? -dot(to, to) / 2 : dot(centre_, to);
+            }
+        });
+    }
+
+    /// Offers references [begin, begin + width) to one query's list.
+    void select(const T* query, T query_length, T* scores, Size begin, Size width, T* keys,
+                Size* indices) const {
+        const Size d = search_.features;
+        const Size k = search_.k;
+        // Sums of d terms err by at most d units of rounding, relative to the lengths' product.
+        const T unit = static_cast<T>(d + 8) * std::numeric_limits<T>::epsilon();
+        const bool euclidean = metric == Metric::euclidean;
+        const T reach = query_length + (euclidean ? 0 : centre_length_);
+        for (Size j = 0; j < width; ++j) {
+            const T length = reference_lengths_[begin + j];
+            scores[j] += biases_[begin + j] + (unit * length * (reach + (euclidean ? length : 0)));
+        }
+
+        // A key is `base` less the score, or less twice the score.
+        T base = query_length * query_length;
+        T slack = unit * base;
+        if (!euclidean) {
+            const T factor = metric == Metric::cosine ? row_factor(metric, dot(query, query)) : 1;
+            base = (metric == Metric::cosine ? 1 : 0) - (factor * dot(query, centre_));
+            slack = 2 * unit * ((reach * centre_length_) + (metric == Metric::cosine ? 1 : 0));
+        }
+        const auto least_score = [&] { return (base - slack - keys[k - 1]) / (euclidean ? 2 : 1); };
+        T threshold = least_score();
+        const auto offer = [&](Size j) {
+            const T key = exact_key<metric>(query, references_.as<T>() + ((begin + j) * d), d);
+            const Size index = first_index_ + begin + j;
+            Size place = k;
+            for (; place > 0 && comes_before(key, index, keys[place - 1], indices[place - 1]);
+                 --place) {
+                if (place < k) {
+                    keys[place] = keys[place - 1];
+                    indices[place] = indices[place - 1];
+                }
+            }
+            if (place < k) {
+                keys[place] = key;
+                indices[place] = index;
+                threshold = least_score();
+            }
+        };
+        // Most runs hold nothing to offer, which a loop without exits finds quickly.
+        constexpr Size run = 32;
+        for (Size first = 0; first < width; first += run) {
+            const Size last = std::min(width, first + run);
+            int passing = 0;
+            for (Size j = first; j < last; ++j) {
+                passing += static_cast<int>(scores[j] >= threshold);
+            }
+            for (Size j = first; passing > 0 && j < last; ++j) {
+                if (scores[j] >= threshold) {
+                    offer(j);
+                }
+            }
+        }
+    }
+
+    CpuDevice* device_;
+    Search search_;
+    Buffers buffers_;
+    const T* centre_;
+    T* biases_;
+    T* reference_lengths_;
+    T* query_lengths_;
+    T centre_length_ = 0;
+    Array references_;
+    Size first_index_ = 0;
+    std::atomic<Size> bad_reference_ = max_size;
+    std::atomic<Size> bad_query_ = max_size;
+};
+
+}  // namespace
+
+std::unique_ptr<Searcher> make_searcher(Device& device, const Search& search,
+                                        const Buffers& buffers) {
+    return with_real(search.type, [&]<class T>() {
+        return with_metric(search.metric, [&]<Metric metric>() -> std::unique_ptr<Searcher> {
+            return std::make_unique<CpuSearcher<T, metric>>(device, search, buffers);
+        });
+    });
+}
+
+}  // namespace anysize::dense::mining::cpu

@@ -1,0 +1,211 @@
+// Rows to float16 fragments, with the measured errors that make a shortlist certain.
+//
+// A score is wrong by at most |δx| |ĉ| + |x| |δc| from rounding the rows, where δ is what rounding
+// changed, plus what summing and the place bits lose. Each segment of references has its own
+// bounds, so that an outlier loosens only those.
+#pragma once
+
+#include "dense/cuda/shortlist.cuh"
+#include "dense/mining/keys.hpp"
+
+namespace anysize::dense::mining::gpu {
+
+/// Lanes that share a row. Each takes 8 features at a time, which is its part of a fragment.
+inline constexpr int lanes_per_row = 16;
+inline constexpr int features_per_lane = 8;
+
+/// Padding must score far below any reference, however small a query's scale.
+inline constexpr float padding_bias = -1e37F;
+inline constexpr double largest_half = 65000;
+inline constexpr float least_query_scale = 0x1p-60F;
+
+/// The largest length of a scaled reference, of its rounding error, and size of its bias.
+struct alignas(16) Segment {
+    float length;
+    float error;
+    float bias;
+    float unused;
+
+    /// No score of this query in the segment is further than this from the truth.
+    [[nodiscard]] __device__ float margin(const QueryFacts& query, int steps) const {
+        const float lost =
+            0x1p-15F + (static_cast<float>((steps * features_per_fragment) + 16) * 0x1p-23F);
+        return 1.01F * ((query.error * (length + error)) + (query.length * error) +
+                        (lost * ((query.length * length) + (query.scale * bias))));
+    }
+};
+static_assert(sizeof(Segment) == floats_per_fact * sizeof(float));
+
+struct Findings {
+    BadRows bad;
+    double largest;  ///< Centred feature of any reference in the block.
+};
+static_assert(sizeof(Findings) == findings_bytes);
+
+template <class T>
+struct Rows {
+    const T* values;
+    const T* centre;
+    Size count;
+    Size padded_count;
+    int features;
+    int steps;
+    Metric metric;
+    Size first_row;
+    Size* first_bad;
+};
+
+/// The power of two that brings `largest` near the top of float16's range.
+template <class T>
+__device__ double scale_for(double largest) {
+    constexpr int top_exponent = 13;
+    return scalbn(
+        1.0, top_exponent - ilogb(fmin(fmax(largest, sizeof(T) == 4 ? 1e-30 : 1e-140), 1e300)));
+}
+
+/// One row as seen by its lanes. Rows past the end, and bad ones, are all zeros.
+template <class T>
+class RowReader {
+public:
+    __device__ RowReader(const Rows<T>& rows, Size row)
+        : rows_(rows), row_(row), present_(row < rows.count) {
+        T squares = 0;
+        for_each_feature([&](int feature) { squares += raw(feature) * raw(feature); });
+        squares = cuda::warp_sum(squares, lanes_per_row);
+        if (!is_usable(squares)) {
+            atomicMin(reinterpret_cast<unsigned long long*>(rows.first_bad), rows.first_row + row);
+            present_ = false;
+        }
+        factor_ = row_factor(rows.metric, squares);
+    }
+
+    [[nodiscard]] __device__ T largest() const {
+        T most = 0;
+        for_each_feature([&](int feature) { most = fmax(most, fabs(centred(feature))); });
+        return cuda::warp_max(most, lanes_per_row);
+    }
+
+    [[nodiscard]] __device__ double bias() const {
+        double sum = 0;
+        for_each_feature([&](int feature) {
+            sum += bias_term<double>(rows_.metric, rows_.centre[feature], centred(feature));
+        });
+        return cuda::warp_sum(sum, lanes_per_row);
+    }
+
+    /// Stores the scaled row, and returns its length and that of its error.
+    __device__ float2 round_into(uint4* fragments, T scale) const {
+        float length = 0;
+        float error = 0;
+        for (int first = own_feature();
+             row_ < rows_.padded_count && first < rows_.steps * features_per_fragment;
+             first += lanes_per_row * features_per_lane) {
+            unsigned words[features_per_lane / 2] = {};
+#pragma unroll
+            for (int i = 0; i < features_per_lane; ++i) {
+                const auto value = static_cast<float>(
+                    present_ && first + i < rows_.features ? centred(first + i) * scale : 0);
+                const Half rounded(value);
+                length += value * value;
+                error += (value - float(rounded)) * (value - float(rounded));
+                words[i / 2] |= unsigned{rounded.bits} << (16 * (i % 2));
+            }
+            fragments[fragment_index(row_, first, rows_.steps)] = {words[0], words[1], words[2],
+                                                                   words[3]};
+        }
+        return {sqrtf(cuda::warp_sum(length, lanes_per_row)),
+                sqrtf(cuda::warp_sum(error, lanes_per_row))};
+    }
+
+private:
+    static __device__ int own_feature() { return lane_id() % lanes_per_row * features_per_lane; }
+
+    template <class Visit>
+    __device__ void for_each_feature(const Visit& visit) const {
+#pragma unroll 4
+        for (int feature = lane_id() % lanes_per_row; present_ && feature < rows_.features;
+             feature += lanes_per_row) {
+            visit(feature);
+        }
+    }
+
+    [[nodiscard]] __device__ T raw(int feature) const {
+        return rows_.values[(row_ * rows_.features) + feature];
+    }
+    [[nodiscard]] __device__ T centred(int feature) const {
+        return (raw(feature) * factor_) - rows_.centre[feature];
+    }
+
+    const Rows<T>& rows_;
+    Size row_;
+    bool present_;
+    T factor_ = 1;
+};
+
+/// Calls `visit(row, reader, leads)` on whole warps. One lane of each row leads.
+template <class T, class Visit>
+__device__ void for_each_row(const Rows<T>& rows, const Visit& visit) {
+    for (Size row = cuda::thread_in_grid() / lanes_per_row;
+         row - (lane_id() / lanes_per_row) < rows.padded_count;
+         row += cuda::threads_in_grid() / lanes_per_row) {
+        visit(row, RowReader<T>(rows, row),
+              lane_id() % lanes_per_row == 0 && row < rows.padded_count);
+    }
+}
+
+/// For numbers that are not negative, whose bits rise with them.
+template <class Bits, class T>
+__device__ void raise_to(T* most, T value) {
+    static_assert(sizeof(Bits) == sizeof(T));
+    Bits bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    if (value > *most) {
+        atomicMax(reinterpret_cast<Bits*>(most), bits);
+    }
+}
+
+template <class T>
+__global__ void measure_references(Rows<T> rows, Findings* findings) {
+    for_each_row(rows, [&](Size /*row*/, const RowReader<T>& reader, bool leads) {
+        if (const double largest = reader.largest(); leads) {
+            raise_to<unsigned long long>(&findings->largest, largest);
+        }
+    });
+}
+
+template <class T>
+__global__ void round_references(Rows<T> rows, const Findings* findings, Segment* segments,
+                                 uint4* fragments, float* biases) {
+    const double scale = scale_for<T>(findings->largest);
+    for_each_row(rows, [&](Size row, const RowReader<T>& reader, bool leads) {
+        const float2 lengths = reader.round_into(fragments, static_cast<T>(scale));
+        const auto bias = static_cast<float>(reader.bias() * scale * scale);
+        if (leads) {
+            Segment& segment = segments[row / references_per_segment];
+            biases[row] = row < rows.count ? bias : padding_bias;
+            raise_to<unsigned>(&segment.length, lengths.x);
+            raise_to<unsigned>(&segment.error, lengths.y);
+            raise_to<unsigned>(&segment.bias, fabsf(bias));
+        }
+    });
+}
+
+/// A query takes the references' scale, unless it lies so far beyond them that it needs a lower.
+template <class T>
+__global__ void round_queries(Rows<T> rows, const Findings* findings, uint4* fragments,
+                              QueryFacts* facts) {
+    const double unit = scale_for<T>(findings->largest);
+    const auto limit = static_cast<T>(largest_half / unit);
+    for_each_row(rows, [&](Size row, const RowReader<T>& reader, bool leads) {
+        const T largest = reader.largest();
+        const double scale = largest < limit ? unit : scale_for<T>(largest);
+        const float2 lengths = reader.round_into(fragments, static_cast<T>(scale));
+        if (leads) {
+            const float ratio =
+                largest < limit ? 1 : fmaxf(static_cast<float>(scale / unit), least_query_scale);
+            facts[row] = {ratio, lengths.x, lengths.y, 0};
+        }
+    });
+}
+
+}  // namespace anysize::dense::mining::gpu

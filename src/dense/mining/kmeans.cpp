@@ -1,0 +1,136 @@
+// Lloyd's algorithm over an Assigner. The centres are few, so they are updated on the host.
+#include <fmt/format.h>
+
+#include <queue>
+
+#include "dense/mining/keys.hpp"
+#include "dense/mining/seeding.hpp"
+#include "runtime/dispatch.hpp"
+
+namespace anysize::dense {
+namespace {
+
+using namespace mining;
+
+/// The points farthest from their centres, at most `count`, leaving out those that lie on one.
+std::vector<Size> farthest_points(Session& session, Assigner& assigner, const Tensor& centres,
+                                  Size count) {
+    const Tensor keys =
+        session.on_host(Type::float64, {assigner.points().shape[0]}, "each point's distance");
+    assigner.pass(centres, {.stage = "Filling empty clusters", .keys = keys});
+    std::priority_queue<std::pair<double, Size>> nearest_first;
+    sweep(session, {&keys}, [&](Size i) {
+        const double key = keys.as<double>()[i];
+        if (key > 0 && (std::ssize(nearest_first) < count || -key < nearest_first.top().first)) {
+            nearest_first.emplace(-key, i);
+            if (std::ssize(nearest_first) > count) {
+                nearest_first.pop();
+            }
+        }
+    });
+    std::vector<Size> rows;
+    for (; !nearest_first.empty(); nearest_first.pop()) {
+        rows.push_back(nearest_first.top().second);
+    }
+    return rows;
+}
+
+/// One iteration. Returns the sum of the centres' squared moves.
+template <class T>
+double iterate(Session& session, Assigner& assigner, const Tensor& centres) {
+    const Size d = centres.shape[1];
+    assigner.pass(centres, {.stage = "Clustering", .sums = true});
+    std::vector<Size> empty;
+    double moved = 0;
+    for (Size c = 0; c < centres.shape[0]; ++c) {
+        const std::span<const double> sums = assigner.sums(c);
+        if (sums[d] == 0) {
+            empty.push_back(c);
+            continue;
+        }
+        for (Size i = 0; i < d; ++i) {
+            T& value = centres.as<T>()[(c * d) + i];
+            const double before = std::exchange(value, static_cast<T>(value + (sums[i] / sums[d])));
+            moved += (value - before) * (value - before);
+        }
+    }
+    if (!empty.empty()) {
+        const std::vector<Size> rows =
+            farthest_points(session, assigner, centres, std::ssize(empty));
+        for (std::size_t i = 0; i < rows.size(); ++i) {
+            assigner.fetch({&rows[i], 1}, centres.slice(0, empty[i], empty[i] + 1));
+            moved = std::numeric_limits<double>::infinity();
+        }
+    }
+    return moved;
+}
+
+void check_settings(const Tensor& points, Size k, const KMeansOptions& how, const Output& output) {
+    check_points(points, "The array of points");
+    if (k < 1 || k > points.shape[0]) {
+        throw InvalidInput(fmt::format(
+            "{} clusters were asked for, and there are {} points. Give k from 1 to that.", k,
+            points.shape[0]));
+    }
+    if (how.iterations < 0 || !(how.tolerance >= 0)) {
+        throw InvalidInput("iterations and tolerance cannot be negative.");
+    }
+    if (const Shape shape{k, points.shape[1]};
+        how.init && (how.init->shape != shape || is_complex(how.init->type))) {
+        throw InvalidInput(fmt::format("init is {} of shape {}. Give real centres of shape {}.",
+                                       name_of(how.init->type), text_of(how.init->shape),
+                                       text_of(shape)));
+    }
+    if (output.out) {
+        throw InvalidInput("kmeans has two results, so it takes no out.");
+    }
+}
+
+}  // namespace
+
+Outcome<Clusters> kmeans(const Tensor& points, Size k, const KMeansOptions& how,
+                         const Output& output, const Options& options) {
+    check_settings(points, k, how, output);
+    return run("This clustering", {points, how.init.value_or(points)}, output, options,
+               [&](Session& session) {
+                   const Size n = points.shape[0];
+                   const Size d = points.shape[1];
+                   const Type type = working_type(points.type);
+                   Clusters result{session.new_result(type, {k, d}, "the centres"),
+                                   session.new_result(Type::int64, {n}, "the labels")};
+                   const Tensor centres = session.on_host(type, {k, d}, "the centres");
+                   session.count("points", n);
+                   session.count("features", d);
+
+                   const bool samples = !how.init && !are_few(points, k);
+                   if (how.init) {
+                       copy(session, *how.init, centres);
+                       require_usable_rows(centres, "init");
+                   } else if (!samples) {
+                       seed_from_all(session, points, how.seed, centres);
+                   }
+                   Assigner assigner(session, points, samples ? candidates_per_round(k) : k);
+                   if (samples) {
+                       seed_from_sample(session, assigner, how.seed, centres);
+                   }
+                   if (session.planning()) {
+                       return result;
+                   }
+                   for (bool settled = false; !settled && result.iterations < how.iterations;
+                        ++result.iterations) {
+                       settled = with_real(type, [&]<class T>() {
+                                     return iterate<T>(session, assigner, centres);
+                                 }) <= how.tolerance * assigner.variance();
+                   }
+                   assigner.pass(centres,
+                                 {.stage = "Labelling", .labels = result.labels, .sums = true});
+                   for (Size c = 0; c < k; ++c) {
+                       result.inertia += assigner.sums(c).back();
+                   }
+                   session.count("iterations", result.iterations);
+                   copy(session, centres, result.centers);
+                   return result;
+               });
+}
+
+}  // namespace anysize::dense

@@ -1,0 +1,149 @@
+// Exact nearest neighbours. Devices share the queries, and the points stream past each chunk of
+// them.
+#include <fmt/format.h>
+
+#include "dense/mining/points.hpp"
+#include "dense/transfer.hpp"
+
+namespace anysize::dense {
+namespace {
+
+using namespace mining;
+
+constexpr Size least_queries_per_device = 16;
+constexpr Size least_rows = 64;
+/// No kind of buffer gains from more than this.
+constexpr Size most_scale_bytes = gib;
+constexpr Size most_references = 1 << 22;
+constexpr std::string_view keys_name = "best distances";
+constexpr std::string_view indices_name = "best indices";
+
+struct Plan {
+    Search search;
+    Feed points;
+    Feed queries;
+
+    [[nodiscard]] BufferList buffers(const DeviceSlot& slot) const {
+        BufferList list;
+        points.add_to(list, search);
+        queries.add_to(list, search);
+        list.add(keys_name, search.type, checked_mul(queries.rows, search.k));
+        list.add(indices_name, Type::int64, checked_mul(queries.rows, search.k));
+        list.add(searcher_buffers(slot, search));
+        return list;
+    }
+};
+
+Plan plan_search(const Session& session, const Tensor& points, const Tensor& queries,
+                 const Search& wanted, int devices) {
+    const Size row_bytes = wanted.features * size_of(wanted.type);
+    const Size own_queries = ceil_div(queries.shape[0], devices);
+    // Each kind of buffer takes about `scale` bytes.
+    const auto plan_at = [&](Size scale) {
+        const auto rows = [&](Size bytes_each) { return std::max(scale / bytes_each, least_rows); };
+        Plan plan{wanted,
+                  Feed("points", points.shape[0], std::min(rows(row_bytes), most_references),
+                       is_in_place(session, points, wanted.type, devices)),
+                  Feed("queries", own_queries, rows(row_bytes + (16 * wanted.k)),
+                       is_in_place(session, queries, wanted.type, devices))};
+        plan.search.references = plan.points.rows;
+        const Size batch_bytes =
+            row_bytes + (session.slot().is_gpu()
+                             ? plan.points.rows / 32
+                             : 4 * std::min(plan.points.rows, cpu::references_per_block));
+        plan.search.batch = std::min(
+            {best_batch(session.slot(), plan.search), plan.queries.rows, rows(batch_bytes)});
+        return plan;
+    };
+    return plan_at(largest_that_fits(
+        0, session.slot().is_gpu() ? most_scale_bytes : 32 * mib, [&](Size scale) {
+            return plan_at(scale).buffers(session.slot()).bytes() <= session.budget_bytes();
+        }));
+}
+
+/// One device's share of the queries, which are numbered from `first_query`.
+void search_share(Session& session, Device& device, const Plan& plan, const Buffers& buffers,
+                  const Tensor& points, const Tensor& queries, Size first_query,
+                  const Neighbours& result) {
+    const auto searcher = make_searcher(device, plan.search, buffers);
+    RowStream point_stream(session, device, points, plan.points, buffers);
+    bool references_set = false;
+    RowStream(session, device, queries, plan.queries, buffers)
+        .for_each([&](Size first, const Array& chunk) {
+            const Size count = chunk.size() / plan.search.features;
+            const Best best{buffers.get(keys_name).slice(0, count * plan.search.k),
+                            buffers.get(indices_name).slice(0, count * plan.search.k)};
+            point_stream.for_each([&](Size first_point, const Array& references) {
+                if (!std::exchange(references_set, point_stream.is_one_chunk())) {
+                    searcher->set_references(references, first_point);
+                }
+                searcher->search(chunk, first_query + first, best, first_point == 0);
+                const BadRows bad = searcher->finish();
+                require_usable(bad.reference, "the points");
+                require_usable(bad.query, "the queries");
+            });
+            searcher->to_distances(best.keys);
+            device.finish();
+            const Size row = first_query + first;
+            store(session, device, best.keys, result.distances.slice(0, row, row + count));
+            store(session, device, best.indices, result.indices.slice(0, row, row + count));
+        });
+}
+
+}  // namespace
+
+Outcome<Neighbours> knn(const Tensor& points, const Tensor& queries, Size k, Metric metric,
+                        const Output& output, const Options& options) {
+    check_points(points, "The array of points");
+    check_points(queries, "The array of queries");
+    const Size n = points.shape[0];
+    const Size q = queries.shape[0];
+    const Size d = points.shape[1];
+    if (queries.shape[1] != d) {
+        throw InvalidInput(
+            fmt::format("The points have {} features and the queries have {}. Points are rows.", d,
+                        queries.shape[1]));
+    }
+    if (k < 1 || k > n) {
+        throw InvalidInput(fmt::format(
+            "{} neighbours were asked for, and there are {} points. Give k from 1 to that.", k, n));
+    }
+    if (output.out) {
+        throw InvalidInput("knn has two results, so it takes no out.");
+    }
+    return run("This search", {points, queries}, output, options, [&](Session& session) {
+        const Type type = working_type(points.type);
+        Neighbours result{session.new_result(type, {q, k}, "the distances"),
+                          session.new_result(Type::int64, {q, k}, "the indices")};
+        session.count("points", n);
+        session.count("queries", q);
+        session.count("features", d);
+        if (q == 0) {
+            return result;
+        }
+        const Middle middle = find_middle(session, points, type, metric);
+        const auto devices =
+            static_cast<int>(std::clamp<Size>(q / least_queries_per_device, 1, session.devices()));
+        const Plan plan = plan_search(session, points, queries, {type, d, k, metric}, devices);
+        const BufferList list = plan.buffers(session.slot());
+        const Size tiles = devices * ceil_div(ceil_div(q, devices), plan.queries.rows) *
+                           ceil_div(n, plan.points.rows);
+        if (!session.stage(list, devices, tiles)) {
+            return result;
+        }
+        std::vector<Buffers> buffers(devices);
+        for (int index = 0; index < devices; ++index) {
+            buffers[index] = session.job().device(index).reserve(list);
+        }
+        session.monitor().begin("Searching", capped_mul(n, q, max_size));
+        session.job().on_devices(devices, [&](int index, Device& device) {
+            const auto [first, end] = share_of(q, devices, index);
+            load(session, device, middle.centre, buffers[index].get(centre_name));
+            search_share(session, device, plan, buffers[index], points,
+                         queries.slice(0, first, end), first, result);
+        });
+        return result;
+    });
+}
+
+}  // namespace anysize::dense

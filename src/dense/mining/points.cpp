@@ -1,0 +1,152 @@
+#include "dense/mining/points.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "dense/mining/keys.hpp"
+#include "dense/transfer.hpp"
+#include "runtime/dispatch.hpp"
+#include "runtime/pipeline.hpp"
+
+namespace anysize::dense::mining {
+namespace {
+
+constexpr Size most_features = 1 << 24;
+constexpr Size most_sampled_rows = 255;
+constexpr Size most_sampled_elements = 1 << 18;
+
+}  // namespace
+
+void check_points(const Tensor& points, std::string_view name) {
+    require_rank(points, 2, name);
+    if (is_complex(points.type)) {
+        throw InvalidInput(fmt::format(
+            "{} is complex. Give the real and imaginary parts as separate features.", name));
+    }
+    if (points.shape[1] < 1 || points.shape[1] > most_features) {
+        throw InvalidInput(
+            fmt::format("{} has {} features in each row. Give 1 to {}; points are rows.", name,
+                        points.shape[1], most_features));
+    }
+}
+
+Type working_type(Type type) {
+    return type == Type::float64 || is_index(type) ? Type::float64 : Type::float32;
+}
+
+void require_usable(Size bad_row, std::string_view name) {
+    if (bad_row != max_size) {
+        throw InvalidInput(
+            fmt::format("Row {} of {} has NaN, infinity or a value too large to square. Remove the "
+                        "row, or fill it in.",
+                        bad_row, name));
+    }
+}
+
+void require_usable_rows(const Tensor& rows, std::string_view name) {
+    with_real(rows.type, [&]<class T>() {
+        for (Size row = 0; rows.data() != nullptr && row < rows.shape[0]; ++row) {
+            const T* values = rows.as<T>() + (row * rows.shape[1]);
+            const T squares = -exact_key<Metric::inner_product>(values, values, rows.shape[1]);
+            require_usable(is_usable(squares) ? max_size : row, name);
+        }
+    });
+}
+
+Middle find_middle(Session& session, const Tensor& points, Type type, Metric metric) {
+    const Size d = points.shape[1];
+    const Size wanted = std::clamp<Size>(most_sampled_elements / d, 1, most_sampled_rows);
+    const Tensor rows = points.slice(0, 0, points.shape[0], ceil_div(points.shape[0], wanted));
+    const Tensor sample = session.on_host(Type::float64, rows.shape, "a sample of the points");
+    copy(session, rows, sample);
+    Middle middle{session.on_host(type, {d}, centre_name)};
+    if (session.planning()) {
+        return middle;
+    }
+
+    const Size n = rows.shape[0];
+    for (Size row = 0; row < n; ++row) {
+        const std::span values(sample.as<double>() + (row * d), d);
+        const double squares =
+            std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
+        for (double& value : values) {  // the search itself reports bad rows
+            value = is_usable(squares) ? value * row_factor(metric, squares) : 0;
+        }
+    }
+    std::vector<double> column(n);
+    for (Size feature = 0; feature < d; ++feature) {
+        for (Size row = 0; row < n; ++row) {
+            column[row] = sample.as<double>()[(row * d) + feature];
+        }
+        const double mean = std::reduce(column.begin(), column.end()) / static_cast<double>(n);
+        for (const double value : column) {
+            middle.variance += (value - mean) * (value - mean) / static_cast<double>(n * d);
+        }
+        std::ranges::nth_element(column, column.begin() + (n / 2));
+        with_real(type, [&]<class T>() {
+            middle.centre.as<T>()[feature] = static_cast<T>(column[n / 2]);
+        });
+    }
+    return middle;
+}
+
+Feed::Feed(std::string_view name, Size all_rows, Size chunk_rows, bool in_place)
+    : name(name), rows(std::min(all_rows, chunk_rows)) {
+    if (!in_place) {
+        // Two slots of half the rows or more are no smaller than all of them.
+        rows = 2 * rows >= all_rows ? all_rows : rows;
+        slots = rows == all_rows ? 1 : 2;
+    }
+}
+
+void Feed::add_to(BufferList& list, const Search& search) const {
+    for (Size slot = 0; slot < slots; ++slot) {
+        list.add(name, search.type, checked_mul(rows, search.features));
+    }
+}
+
+bool is_in_place(const Session& session, const Tensor& points, Type type, int devices) {
+    return session.reaches(points, devices) && points.type == type && points.is_contiguous();
+}
+
+std::pair<Size, Size> share_of(Size count, int devices, int index) {
+    const auto start = [&](int device) {
+        return (count / devices * device) + std::min<Size>(device, count % devices);
+    };
+    return {start(index), start(index + 1)};
+}
+
+RowStream::RowStream(Session& session, Device& device, Tensor rows, const Feed& feed,
+                     const Buffers& buffers)
+    : session_(&session),
+      device_(&device),
+      rows_(std::move(rows)),
+      feed_(feed),
+      slots_{buffers.get(feed.name, 0), buffers.get(feed.name, 1)} {}
+
+Tensor RowStream::rows_from(Size first) const {
+    return rows_.slice(0, first, std::min(rows_.shape[0], first + feed_.rows));
+}
+
+void RowStream::for_each(const std::function<void(Size, const Array&)>& visit) {
+    const auto load_from = [this](Size first) {
+        load(*session_, *device_, rows_from(first), slots_.at(first / feed_.rows % 2));
+    };
+    if (feed_.slots > 0 && !std::exchange(loaded_, is_one_chunk())) {
+        load_from(0);
+    }
+    Background background(session_->monitor());
+    for (Size first = 0; first < rows_.shape[0]; first += feed_.rows) {
+        const Tensor rows = rows_from(first);
+        if (feed_.slots > 0 && first + feed_.rows < rows_.shape[0]) {
+            background.start([=, this] { load_from(first + feed_.rows); });
+        }
+        visit(first, feed_.slots > 0 ? slots_.at(first / feed_.rows % 2).slice(0, rows.size())
+                                     : rows.flat());
+        background.wait();
+    }
+}
+
+}  // namespace anysize::dense::mining

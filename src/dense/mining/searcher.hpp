@@ -1,0 +1,112 @@
+// The search for each query's best few among a block of references, on one device.
+//
+// A quick, inexact product of centred rows makes a shortlist that is certain to hold the answer,
+// and exact keys decide. A key is a squared distance, 1 - cos, or minus an inner product.
+#pragma once
+
+#include <memory>
+
+#include "anysize/dense/mining.hpp"
+#include "runtime/device.hpp"
+
+namespace anysize::dense::mining {
+
+struct Search {
+    Type type = Type::float32;
+    Size features = 0;
+    Size k = 1;
+    Metric metric = Metric::euclidean;
+    Size references = 0;  ///< The most in a block.
+    Size batch = 0;       ///< Queries that are shortlisted at once.
+};
+
+/// Each query's k best so far, in order, on the device.
+struct Best {
+    Array keys;
+    Array indices;  ///< int64.
+};
+
+/// Rows that hold NaN, infinity or values whose squares overflow: the first of each kind, or
+/// `max_size`.
+struct BadRows {
+    Size reference = max_size;
+    Size query = max_size;
+};
+
+/// Arrays are rows in C order, on the device. Work is complete after `finish`.
+class Searcher {
+public:
+    Searcher() = default;
+    Searcher(const Searcher&) = delete;
+    Searcher& operator=(const Searcher&) = delete;
+    Searcher(Searcher&&) = delete;
+    Searcher& operator=(Searcher&&) = delete;
+    virtual ~Searcher() = default;
+
+    /// They must stay in place until the last search of them has finished.
+    virtual void set_references(const Array& rows, Size first_index) = 0;
+
+    /// Merges the references into `best`, which is taken as empty if `fresh`. `first_row` numbers
+    /// the queries in errors. Progress advances by the pairs compared.
+    virtual void search(const Array& queries, Size first_row, const Best& best, bool fresh) = 0;
+
+    /// For k-means, after a search with k = 1. Adds to row c of `sums`, which has `features + 2`
+    /// doubles, each query's offset from its nearest reference c, then 1, then its key.
+    virtual void accumulate(const Array& queries, const Best& best, const Array& sums) = 0;
+
+    /// Turns keys into what users see: distances, or inner products.
+    virtual void to_distances(const Array& keys) = 0;
+
+    virtual BadRows finish() = 0;
+};
+
+inline constexpr std::string_view centre_name = "the centre of the data";
+
+BufferList searcher_buffers(const DeviceSlot& slot, const Search& search);
+
+/// The most queries worth shortlisting at once, which also keeps a launch short.
+Size best_batch(const DeviceSlot& slot, const Search& search);
+
+/// Fill the buffer `centre_name` first, with a point amid the references.
+std::unique_ptr<Searcher> make_searcher(Device& device, const Search& search,
+                                        const Buffers& buffers);
+
+namespace cpu {
+
+inline constexpr Size references_per_block = 2048;
+inline constexpr std::string_view references_name = "centred references";
+inline constexpr std::string_view queries_name = "centred queries";
+inline constexpr std::string_view facts_name = "row lengths";
+inline constexpr std::string_view scores_name = "scores";
+
+std::unique_ptr<Searcher> make_searcher(Device& device, const Search& search,
+                                        const Buffers& buffers);
+
+}  // namespace cpu
+
+namespace gpu {
+
+inline constexpr Size queries_per_warp = 64;
+inline constexpr Size rows_per_fragment = 8;
+inline constexpr Size features_per_fragment = 32;
+inline constexpr Size references_per_segment = 1024;
+inline constexpr Size groups_per_segment = 4;
+inline constexpr Size floats_per_fact = 4;
+inline constexpr std::string_view references_name = "references in float16";
+inline constexpr std::string_view biases_name = "reference biases";
+inline constexpr std::string_view segments_name = "reference bounds";
+inline constexpr std::string_view queries_name = "queries in float16";
+inline constexpr std::string_view facts_name = "query bounds";
+inline constexpr std::string_view shortlist_name = "shortlists";
+inline constexpr std::string_view findings_name = "findings";
+inline constexpr Size findings_bytes = 24;
+
+/// References are padded to whole steps of the widest kernel.
+inline Size padded_references(Size count) { return round_up(count, 4 * rows_per_fragment); }
+
+std::unique_ptr<Searcher> make_searcher(Device& device, const Search& search,
+                                        const Buffers& buffers);
+
+}  // namespace gpu
+
+}  // namespace anysize::dense::mining

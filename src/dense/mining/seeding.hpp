@@ -1,0 +1,42 @@
+// Starting centres for k-means.
+//
+// Greedy k-means++ (Arthur and Vassilvitskii, SODA 2007) needs k passes, so many points are first
+// reduced to weighted candidates in a few passes by k-means|| (Bahmani et al., VLDB 2012).
+#pragma once
+
+#include <cstdint>
+
+#include "dense/mining/assigner.hpp"
+#include "dense/transfer.hpp"
+
+namespace anysize::dense::mining {
+
+/// Whether there are so few points that the greedy start can run on all of them.
+bool are_few(const Tensor& points, Size k);
+
+/// The candidates drawn in a round from many points, which the assigner must have room for.
+Size candidates_per_round(Size k);
+
+// Two operations that fill `centres`, a k x d host matrix of the working type.
+void seed_from_all(Session& session, const Tensor& points, std::uint64_t seed,
+                   const Tensor& centres);
+void seed_from_sample(Session& session, Assigner& assigner, std::uint64_t seed,
+                      const Tensor& centres);
+
+/// Calls `visit(i)` for each point in order, without keeping the pages of these tensors.
+template <class Visit>
+void sweep(Session& session, std::initializer_list<const Tensor*> tensors, const Visit& visit) {
+    constexpr Size step = 1 << 18;
+    const Size count = (*tensors.begin())->size();
+    for (Size first = 0; first < count; first += step) {
+        for (Size i = first; i < std::min(count, first + step); ++i) {
+            visit(i);
+        }
+        for (const Tensor* tensor : tensors) {
+            drop_pages(session, *tensor);
+        }
+        session.monitor().poll();
+    }
+}
+
+}  // namespace anysize::dense::mining
