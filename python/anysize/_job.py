@@ -151,7 +151,7 @@ def plan(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Report
 
     Raises `DoesNotFit`, with the smallest budget that would do, where the call would.
     """
-    if function not in _plannable:
+    if getattr(function, "__func__", function) not in _plannable:
         raise InvalidInput(
             f"{function!r} is not a job that can be planned. Give a function such as "
             "anysize.sparse.multiply, then its arguments."

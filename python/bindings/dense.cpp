@@ -125,7 +125,7 @@ void bind_dense(nb::module_& module) {
 
     // bind_dense_arrays(module);
 
-    // bind_dense_algebra(module);
+    bind_dense_algebra(module);
 
     bind_dense_mining(module);
 }

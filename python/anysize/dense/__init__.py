@@ -1,6 +1,26 @@
 """Dense arrays of any size: products, array operations, linear algebra and data mining."""
 
+from anysize.dense import linalg
 from anysize.dense._mining import Clusters, Neighbours, kmeans, knn
+from anysize.dense._pca import PCA, pca
 from anysize.dense._product import multiply
+from anysize.dense.linalg import cholesky, eigh, eigvalsh, inv, qr, solve, solve_triangular, svd
 
-__all__ = ["Clusters", "Neighbours", "kmeans", "knn", "multiply"]
+__all__ = [
+    "PCA",
+    "Clusters",
+    "Neighbours",
+    "cholesky",
+    "eigh",
+    "eigvalsh",
+    "inv",
+    "kmeans",
+    "knn",
+    "linalg",
+    "multiply",
+    "pca",
+    "qr",
+    "solve",
+    "solve_triangular",
+    "svd",
+]

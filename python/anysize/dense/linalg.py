@@ -1,0 +1,122 @@
+"""Factorisations and linear systems, with the names and conventions of NumPy and SciPy.
+
+Each takes one matrix, of any kind that `dense.multiply` takes, and the keywords of every job.
+Integers compute as float64, and float16 as float32. NaN and infinities are refused.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from anysize import _core
+from anysize._errors import InvalidInput
+from anysize._job import JobKeywords, plannable
+from anysize.dense._call import Call
+from anysize.dense._choices import index_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["cholesky", "eigh", "eigvalsh", "inv", "qr", "solve", "solve_triangular", "svd"]
+
+
+def _is_lower(half: str) -> bool:
+    return index_of(half, "UPLO", ["L", "U"]) == 0
+
+
+@plannable
+def cholesky(a: Any, *, out: Any = None, **keywords: Unpack[JobKeywords]) -> Any:
+    """The lower triangular `l` with `l @ l.conj().T == a`, from the lower triangle of `a`.
+
+    It splits to fit.
+    """
+    call = Call([a], keywords, out)
+    return call.finish(_core.dense_cholesky(call, call.tensor(a, "A")))
+
+
+@plannable
+def qr(
+    a: Any,
+    mode: Literal["reduced", "r"] = "reduced",
+    *,
+    out: Any = None,
+    **keywords: Unpack[JobKeywords],
+) -> Any:
+    """The reduced factors `(q, r)`, or `r` alone. A tall matrix splits to fit.
+
+    The diagonal of `r` is never negative, so the factors do not depend on the split.
+    """
+    factor = (_core.dense_qr, _core.dense_qr_r)[index_of(mode, "mode", ["reduced", "r"])]
+    call = Call([a], keywords, out)
+    return call.finish(factor(call, call.tensor(a, "A")))
+
+
+@plannable
+def solve_triangular(
+    a: Any,
+    b: Any,
+    trans: Literal[0, 1, 2, "N", "T", "C"] = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    *,
+    out: Any = None,
+    **keywords: Unpack[JobKeywords],
+) -> Any:
+    """`x` with `a @ x == b`, from one triangle of `a`. It splits to fit.
+
+    `trans` of 1 or "T" transposes `a`, and 2 or "C" conjugates it too.
+    """
+    how = bool(lower), index_of(trans, "trans", [0, 1, 2, "N", "T", "C"]) % 3, bool(unit_diagonal)
+    call = Call([a, b], keywords, out)
+    operands = call.tensor(a, "A"), call.tensor(b, "B")
+    return call.finish(_core.dense_solve_triangular(call, *operands, *how))
+
+
+@plannable
+def solve(a: Any, b: Any, *, out: Any = None, **keywords: Unpack[JobKeywords]) -> Any:
+    """`x` with `a @ x == b`, where `b` is a vector or a matrix. `a` must fit one device."""
+    call = Call([a, b], keywords, out)
+    return call.finish(_core.dense_solve(call, call.tensor(a, "A"), call.tensor(b, "B")))
+
+
+@plannable
+def inv(a: Any, *, out: Any = None, **keywords: Unpack[JobKeywords]) -> Any:
+    """The inverse. `a` must fit one device."""
+    call = Call([a], keywords, out)
+    return call.finish(_core.dense_inv(call, call.tensor(a, "A")))
+
+
+@plannable
+def eigh(a: Any, UPLO: Literal["L", "U"] = "L", **keywords: Unpack[JobKeywords]) -> Any:
+    """The rising eigenvalues of a symmetric or Hermitian matrix, and its eigenvectors in columns.
+
+    It reads the triangle that `UPLO` names. `a` must fit one device.
+    """
+    call = Call([a], keywords)
+    return call.finish(_core.dense_eigh(call, call.tensor(a, "A"), _is_lower(UPLO)))
+
+
+@plannable
+def eigvalsh(
+    a: Any, UPLO: Literal["L", "U"] = "L", *, out: Any = None, **keywords: Unpack[JobKeywords]
+) -> Any:
+    """The eigenvalues of `eigh` alone."""
+    call = Call([a], keywords, out)
+    return call.finish(_core.dense_eigvalsh(call, call.tensor(a, "A"), _is_lower(UPLO)))
+
+
+@plannable
+def svd(
+    a: Any,
+    full_matrices: bool = False,
+    compute_uv: bool = True,
+    *,
+    out: Any = None,
+    **keywords: Unpack[JobKeywords],
+) -> Any:
+    """The thin decomposition `(u, s, vh)`, or `s` alone. `a` must fit one device."""
+    if full_matrices and compute_uv:
+        raise InvalidInput("svd gives only the thin factors. Pass full_matrices=False.")
+    decompose = _core.dense_svd if compute_uv else _core.dense_svdvals
+    call = Call([a], keywords, out)
+    return call.finish(decompose(call, call.tensor(a, "A")))

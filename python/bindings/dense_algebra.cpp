@@ -1,0 +1,59 @@
+// Linear algebra, transforms, distances and principal components.
+#include "anysize/dense.hpp"
+#include "dense.hpp"
+
+namespace anysize::python {
+
+using dense::Tensor;
+
+namespace {
+
+std::vector<Tensor> parts_of(const dense::Qr& qr) { return {qr.q, qr.r}; }
+std::vector<Tensor> parts_of(const dense::Eigh& pairs) { return {pairs.values, pairs.vectors}; }
+std::vector<Tensor> parts_of(const dense::Svd& svd) { return {svd.u, svd.s, svd.vh}; }
+std::vector<Tensor> parts_of(const dense::Pca& pca) {
+    return {pca.components, pca.explained_variance, pca.explained_variance_ratio, pca.mean};
+}
+Tensor parts_of(const Tensor& tensor) { return tensor; }
+
+/// Calls `function(arguments..., output, options)`. Several results become a list.
+template <class Function, class... Arguments>
+nb::object forward(nb::handle call, Function* function, const Arguments&... arguments) {
+    return run_dense(call, [&](const auto&... rest) {
+        const auto outcome = function(arguments..., rest...);
+        return Outcome<decltype(parts_of(outcome.value))>{parts_of(outcome.value), outcome.report};
+    });
+}
+
+/// Binds a function whose arguments before the output are `Arguments`.
+template <class... Arguments, class Function>
+void define(nb::module_& module, const char* name, Function* function) {
+    module.def(name, [function](nb::handle call, const Arguments&... arguments) {
+        return forward(call, function, arguments...);
+    });
+}
+
+}  // namespace
+
+void bind_dense_algebra(nb::module_& module) {
+    define<Tensor>(module, "dense_cholesky", dense::cholesky);
+    define<Tensor>(module, "dense_qr", dense::qr);
+    define<Tensor>(module, "dense_qr_r", dense::qr_r);
+    define<Tensor, Tensor>(module, "dense_solve", dense::solve);
+    define<Tensor>(module, "dense_inv", dense::inv);
+    define<Tensor, bool>(module, "dense_eigh", dense::eigh);
+    define<Tensor, bool>(module, "dense_eigvalsh", dense::eigvalsh);
+    define<Tensor>(module, "dense_svd", dense::svd);
+    define<Tensor>(module, "dense_svdvals", dense::svdvals);
+    module.def("dense_solve_triangular", [](nb::handle call, const Tensor& a, const Tensor& b,
+                                            bool lower, int transpose, bool unit_diagonal) {
+        const dense::TriangularOptions how{lower, static_cast<dense::Transpose>(transpose),
+                                           unit_diagonal};
+        return forward(call, dense::solve_triangular, a, b, how);
+    });
+
+    define<Tensor, Size>(module, "dense_pca", dense::pca);
+    define<Tensor, Tensor, Tensor>(module, "dense_pca_transform", dense::pca_transform);
+}
+
+}  // namespace anysize::python

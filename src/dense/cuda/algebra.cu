@@ -1,0 +1,30 @@
+// Launches the small kernels of linear algebra and transforms, one thread for each index.
+#include "dense/algebra/kernels.hpp"
+#include "runtime/cuda/cuda_device.hpp"
+#include "runtime/cuda/warp.cuh"
+
+namespace anysize::dense::algebra {
+namespace {
+
+template <class Kernel>
+__global__ void each_index(Kernel kernel, Size count) {
+    for (Size i = cuda::thread_in_grid(); i < count; i += cuda::threads_in_grid()) {
+        kernel(i);
+    }
+}
+
+}  // namespace
+
+template <class Kernel>
+void for_each_on_gpu(Device& device, std::string_view name, Size count, const Kernel& kernel) {
+    dynamic_cast<cuda::CudaDevice&>(device).launch(name, each_index<Kernel>,
+                                                   cuda::Shape::items(count), kernel, count);
+}
+
+template void for_each_on_gpu(Device&, std::string_view, Size, const FindFault&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const FillDiagonals&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const ExtractR&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const MatchSigns&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const Centre&);
+
+}  // namespace anysize::dense::algebra

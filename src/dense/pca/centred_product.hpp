@@ -1,0 +1,27 @@
+// Products in float64 of matrices less their centres. Each tile is centred before it is multiplied,
+// so nothing cancels however far the points are from the origin.
+#pragma once
+
+#include <optional>
+
+#include "dense/session.hpp"
+
+namespace anysize::dense::algebra {
+
+struct Centred {
+    Tensor matrix;
+    std::optional<Tensor> centre{};  ///< One row or column, broadcast to the matrix's shape.
+    bool squared = false;            ///< Elementwise, after centring.
+
+    [[nodiscard]] Centred transposed() const {
+        return {matrix.transposed(), centre ? std::optional(centre->transposed()) : centre,
+                squared};
+    }
+};
+
+/// An operation: c = a · b. `symmetric` says that b is the transpose of a. Then a tile that both
+/// share is loaded once, and only the upper triangle of `c` is sure to be written.
+void centred_product(Session& session, std::string_view stage, const Centred& a, const Centred& b,
+                     const Tensor& c, bool symmetric = false);
+
+}  // namespace anysize::dense::algebra
