@@ -2,8 +2,12 @@
 
 import dataclasses
 import statistics
+import time
 import traceback
 from collections.abc import Callable, Iterator
+from typing import Any
+
+import anysize
 
 OURS = "anysize"
 _MOST_RUNS = 51
@@ -57,6 +61,25 @@ def guarded(table: str, case: str, rows: Iterator[Row]) -> Iterator[Row]:
     except Exception as error:
         traceback.print_exc()
         yield Row(table, case, failure=f"{type(error).__name__}: {error}")
+
+
+def clean_gpu(gpu: str) -> Any:
+    """CuPy on that GPU, with nothing left over from the case before."""
+    import cupy
+
+    cupy.cuda.Device(int(gpu.partition(":")[2])).use()
+    cupy.get_default_memory_pool().free_all_blocks()
+    anysize.release_memory()
+    return cupy
+
+
+def timed(work: Callable[[], object]) -> Callable[[], float]:
+    def run() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return run
 
 
 def median_seconds(run: Callable[[], float], seconds: float = 0.3, warm: bool = False) -> float:

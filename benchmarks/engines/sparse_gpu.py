@@ -12,7 +12,7 @@ from anysize._job import Job
 from anysize.sparse._product import Product
 from engines import sparse_checks
 from engines.sparse_checks import Arrays
-from harness import OURS, Row, median_seconds, require
+from harness import OURS, Row, clean_gpu, median_seconds, require
 
 TIME = "C = A·A on the GPU, ms"
 MEMORY = "Peak GPU memory, as a multiple of A + B + C"
@@ -36,16 +36,6 @@ _SPLIT_BUDGET = 2 << 30
 _LARGE_RESULT_BYTES = 100e6
 
 
-def _select(gpu: str) -> Any:
-    """CuPy on that GPU, with nothing left over from the case before."""
-    import cupy
-
-    cupy.cuda.Device(int(gpu.partition(":")[2])).use()
-    cupy.get_default_memory_pool().free_all_blocks()
-    anysize.release_memory()
-    return cupy
-
-
 def _cusparse(cupy: Any, a: Any) -> tuple[Any, float, int]:
     """Its product, its seconds from a warm pool, and the bytes that it took from a cold one."""
     import cupyx.cusparse
@@ -67,7 +57,7 @@ def _cusparse(cupy: Any, a: Any) -> tuple[Any, float, int]:
 
 def resident(name: str, a: Any, gpu: str, seed: int) -> Iterator[Row]:
     """Operands and result on the GPU. Our time is the whole C++ call."""
-    cupy = _select(gpu)
+    cupy = clean_gpu(gpu)
     import cupyx.scipy.sparse
 
     operand = cupyx.scipy.sparse.csr_matrix(a)
@@ -112,7 +102,7 @@ def resident(name: str, a: Any, gpu: str, seed: int) -> Iterator[Row]:
 
 def split(a: Any, gpu: str, seed: int) -> Iterator[Row]:
     """One cold run: a result this large always lands in fresh pages."""
-    cupy = _select(gpu)
+    cupy = clean_gpu(gpu)
     product = Product(a, None, Job(device=gpu, memory=_SPLIT_BUDGET), validate=False)
     result = product.compute(_core.CsrPlace.host, _core.CsrIndices.automatic)
     report = anysize.last_run()

@@ -27,7 +27,7 @@ from anysize._errors import Cancelled, DeviceFault, DoesNotFit, Error, InvalidIn
 from anysize._job import Report, last_run, plan, release_memory
 
 if TYPE_CHECKING:
-    from anysize import sparse
+    from anysize import dense, sparse
 
 __all__ = [
     "Cancelled",
@@ -36,6 +36,7 @@ __all__ = [
     "Error",
     "InvalidInput",
     "Report",
+    "dense",
     "last_run",
     "plan",
     "release_memory",

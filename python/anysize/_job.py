@@ -166,6 +166,15 @@ def record(fields: dict[str, Any]) -> Report:
     return _latest.report
 
 
+def combined(reports: Sequence[dict[str, Any]]) -> Report:
+    """The report of runs that followed one another."""
+    whole = Report(max(reports, key=lambda report: report["planned_bytes"]))
+    whole |= {name: sum(report[name] for report in reports) for name in ("tiles", "seconds")}
+    peaks = "devices", "budget_bytes", "peak_bytes", "host_bytes", "disk_bytes"
+    whole |= {name: max(report[name] for report in reports) for name in peaks}
+    return whole
+
+
 def last_run() -> Report:
     """The report of the last job that this thread ran to its end."""
     if _latest.report is None:

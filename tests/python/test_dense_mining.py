@@ -53,7 +53,9 @@ def test_any_search_under_any_budget(device, seed):
         d, k = rng.choice([2, 31, 33, 96, 128, 200]), min(n, rng.choice([1, 2, 10, 17, 40]))
         dtype, metric = rng.choice(["float32", "float64"]), str(rng.choice(METRICS))
         scale, offset = rng.choice([1, 1e-6, 1e6]), rng.choice([0, 0, 1000])
-        x, queries = (laid_out(rng, (sample(rng, (m, d), dtype) + int(offset)) * float(scale)) for m in (n, q))
+        x, queries = (
+            laid_out(rng, (sample(rng, (m, d), dtype) + int(offset)) * float(scale)) for m in (n, q)
+        )
         like = [str(rng.choice(["p5000", "h100"]))] * rng.choice([1, 1, 2, 3])
         keywords = {"metric": metric, "device": device, "like": like}
         budget = int(minimum_budget(dense.knn, x, queries, k, **keywords) * rng.choice([1, 4, 1e4]))
@@ -66,7 +68,9 @@ def test_any_search_under_any_budget(device, seed):
 
 
 @pytest.mark.parametrize("k", [1, 10, 50])
-@pytest.mark.parametrize("shape", ["normal", "far", "two far clumps", "outlier", "sorted", "far queries"])
+@pytest.mark.parametrize(
+    "shape", ["normal", "far", "two far clumps", "outlier", "sorted", "far queries"]
+)
 def test_the_shortlist_never_misses(device, shape, k):
     rng = np.random.default_rng(k)
     x, queries = sample(rng, (20_000, 24)), sample(rng, (100, 24))
@@ -120,7 +124,9 @@ def test_the_start_finds_every_blob_under_every_split(device, n):
     assert whole.inertia < 1.02 * n * 16
     assert whole.iterations < 10
 
-    split = dense.kmeans(x, 25, seed=5, device=device, like="h100,h100", memory="1MiB", host_memory="1MiB")
+    split = dense.kmeans(
+        x, 25, seed=5, device=device, like="h100,h100", memory="1MiB", host_memory="1MiB"
+    )
     assert_within(1 << 20)
     assert np.array_equal(split.labels, whole.labels)
     assert not np.array_equal(dense.kmeans(x, 25, seed=6, device=device).labels, whole.labels)

@@ -4,6 +4,7 @@ from anysize.dense import linalg
 from anysize.dense._mining import Clusters, Neighbours, kmeans, knn
 from anysize.dense._pca import PCA, pca
 from anysize.dense._product import multiply
+from anysize.dense._storage import load, save
 from anysize.dense.linalg import cholesky, eigh, eigvalsh, inv, qr, solve, solve_triangular, svd
 
 __all__ = [
@@ -17,9 +18,11 @@ __all__ = [
     "kmeans",
     "knn",
     "linalg",
+    "load",
     "multiply",
     "pca",
     "qr",
+    "save",
     "solve",
     "solve_triangular",
     "svd",

@@ -5,7 +5,8 @@ from typing import Any, cast
 
 from anysize import _core
 from anysize._frameworks import is_instance
-from anysize._job import JobKeywords, Report, make_job, record
+from anysize._job import JobKeywords, Report, is_path, make_job, record, to_path
+from anysize.dense._files.read import read
 from anysize.dense._tensors import ArrayBase, to_framework, to_tensor
 
 
@@ -52,7 +53,10 @@ class Call:
         self.out = out
         self.out_tensor = None if out is None else to_tensor(out, "out", self.job, writes=True)
 
-    def tensor(self, value: Any, name: str) -> _core.Tensor:
+    def tensor(self, value: Any, name: str, *, as_points: bool = False) -> _core.Tensor:
+        """A path is read. With `as_points`, a format whose points are columns is transposed."""
+        if is_path(value):
+            value = read([[to_path(value, name)]], self.job, "format" if as_points else None)[0]
         return to_tensor(value, name, self.job)
 
     def wrap(self, tensor: _core.Tensor) -> Any:

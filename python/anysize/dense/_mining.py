@@ -45,8 +45,10 @@ def knn(
     if metric not in _core.SearchMetric.__members__:
         raise InvalidInput(f"metric is {metric!r}. Give 'euclidean', 'cosine' or 'inner_product'.")
     call = Call([x, queries], keywords)
-    operands = call.tensor(x, "x"), call.tensor(queries, "queries")
-    found = call.finish(_core.dense_knn(call, *operands, _whole(k, "k"), _core.SearchMetric[metric]))
+    operands = call.tensor(x, "x", as_points=True), call.tensor(queries, "queries", as_points=True)
+    found = call.finish(
+        _core.dense_knn(call, *operands, _whole(k, "k"), _core.SearchMetric[metric])
+    )
     return found if call.job.plan_only else Neighbours(*found)
 
 
@@ -63,7 +65,7 @@ class Clusters:
     def predict(self, x: Any, **keywords: Unpack[JobKeywords]) -> Any:
         """The nearest centre to each row of `x`, by default with the clustering's settings."""
         call = Call([x], {**self._settings, **keywords})
-        operands = call.tensor(self.centers, "centers"), call.tensor(x, "x")
+        operands = call.tensor(self.centers, "centers"), call.tensor(x, "x", as_points=True)
         (_, nearest), report = _core.dense_knn(call, *operands, 1, _core.SearchMetric.euclidean)
         return call.finish((nearest.view(0, nearest.shape[:1], [1]), report))
 
@@ -100,9 +102,11 @@ def kmeans(
     if not isinstance(tolerance, numbers.Real):
         raise InvalidInput(f"tolerance is {tolerance!r}. Give a number.")
     call = Call([x], keywords)
-    start = None if init is None else call.tensor(init, "init")
+    start = None if init is None else call.tensor(init, "init", as_points=True)
     how = _whole(seed or 0, "seed", 64), start, _whole(iterations, "iterations"), float(tolerance)
-    found = call.finish(_core.dense_kmeans(call, call.tensor(x, "x"), _whole(k, "k"), *how))
+    found = call.finish(
+        _core.dense_kmeans(call, call.tensor(x, "x", as_points=True), _whole(k, "k"), *how)
+    )
     if call.job.plan_only:
         return found
     centers, labels, inertia, done = found

@@ -46,7 +46,9 @@ class PCA:
         """
         call = Call([x], self._settings | keywords, out)
         model = call.tensor(self.components, "components"), call.tensor(self.mean, "mean")
-        return call.finish(_core.dense_pca_transform(call, call.tensor(x, "X"), *model))
+        return call.finish(
+            _core.dense_pca_transform(call, call.tensor(x, "X", as_points=True), *model)
+        )
 
 
 @plannable
@@ -58,7 +60,7 @@ def pca(x: Any, k: int, **keywords: Unpack[JobKeywords]) -> Any:
     """
     call = Call([x], keywords)
     call.kind = "numpy"
-    parts, report = _core.dense_pca(call, call.tensor(x, "X"), whole_number(k, "k"))
+    parts, report = _core.dense_pca(call, call.tensor(x, "X", as_points=True), whole_number(k, "k"))
     found = call.finish((parts, report))
     if call.job.plan_only:
         return found

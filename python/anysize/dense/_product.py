@@ -2,16 +2,56 @@
 
 from __future__ import annotations
 
+import dataclasses
 import numbers
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._job import JobKeywords, plannable
+from anysize._job import Job, JobKeywords, Report, combined, is_path, plannable, record, to_path
 from anysize.dense._call import Call
+from anysize.dense._files.write import MatrixFile
+from anysize.dense._tensors import Into
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+
+class How(NamedTuple):
+    alpha: complex = 1
+    beta: complex = 0
+    conjugate_a: bool = False
+    conjugate_b: bool = False
+    tf32: bool = False
+
+
+def multiply_to_file(
+    file: MatrixFile | None, a: _core.Tensor, b: _core.Tensor, how: How, job: Job
+) -> Report:
+    """For a plan, there need be no file."""
+    dtype = np.dtype(_core.dense_product_type(a.dtype, b.dtype))
+    shape = (*a.shape[:1], *b.shape[1:])
+    into = Into(dataclasses.replace(job, plan_only=True), _core.Tensor.unread(dtype.name, shape))
+    if how.beta:
+        raise InvalidInput("beta scales the earlier contents of out, so out cannot be a path.")
+    planned = Report(_core.dense_multiply(into, a, b, *how)[1])
+    if file is not None:
+        file.check(shape, dtype)
+    if file is None or job.plan_only:
+        return planned
+    reports = []
+
+    def fill(out: _core.Tensor, axis: int, begin: int, end: int) -> None:
+        left, right = (a, b.slice(1, begin, end, 1)) if axis else (a.slice(0, begin, end, 1), b)
+        whole = out.shape == shape
+        part = job if whole else dataclasses.replace(job, progress=None)
+        reports.append(_core.dense_multiply(Into(part, out), left, right, *how)[1])
+
+    file.fill(shape, dtype, job, fill)
+    file.commit()
+    return record(combined(reports) | {"counts": planned.counts})
 
 
 def _with_axis(tensor: _core.Tensor, axis: int) -> _core.Tensor:
@@ -41,10 +81,11 @@ def multiply(
     Parameters
     ----------
     a, b
-        Matrices or vectors in any layout: NumPy arrays, memory maps, `dense.Array` or anything
-        with DLPack. Integers multiply as float64. Neither is ever copied whole.
+        Matrices or vectors in any layout: NumPy arrays, memory maps, `dense.Array`, anything
+        with DLPack, or paths. Integers multiply as float64. Neither is ever copied whole.
     out
         Receives the result. It has the result's shape and type, and overlaps neither operand.
+        A path gets the result as a file, and is returned.
     transpose_a, conjugate_a, transpose_b, conjugate_b
         Both together give the conjugate transpose.
     precision
@@ -61,10 +102,18 @@ def multiply(
     for name, scalar in ("alpha", alpha), ("beta", beta):
         if not isinstance(scalar, numbers.Complex):
             raise InvalidInput(f"{name} is {scalar!r}. Give a number.")
-    call = Call([a, b], keywords, out)
+    flags = bool(conjugate_a), bool(conjugate_b), precision == "tf32"
+    how = How(complex(alpha), complex(beta), *flags)
+    path = to_path(out, "out") if is_path(out) else None
+    file = path and MatrixFile(path)
+    call = Call([a, b], keywords, None if path else out)
+    call.job = call.job.beside(path) if path else call.job
     left, right = call.tensor(a, "A"), call.tensor(b, "B")
     left = left.transposed() if transpose_a else left
     right = right.transposed() if transpose_b else right
+    if path:
+        report = multiply_to_file(file, left, right, how, call.job)
+        return report if call.job.plan_only else path
 
     # A vector is a matrix of one row on the left, or of one column on the right.
     added = [axis for axis, operand in enumerate((left, right)) if len(operand.shape) == 1]
@@ -73,9 +122,7 @@ def multiply(
     for axis in added:
         call.out_tensor = call.out_tensor and _with_axis(call.out_tensor, axis)
 
-    scalars = complex(alpha), complex(beta)
-    flags = bool(conjugate_a), bool(conjugate_b), precision == "tf32"
-    c, report = _core.dense_multiply(call, left, right, *scalars, *flags)
+    c, report = _core.dense_multiply(call, left, right, *how)
     kept = [axis for axis in (0, 1) if axis not in added]
     c = c.view(0, [c.shape[axis] for axis in kept], [c.strides[axis] for axis in kept])
     return call.finish((c, report))

@@ -2,7 +2,7 @@
 
 import mmap
 import sys
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -115,6 +115,20 @@ def to_tensor(value: Any, name: str, job: Job, *, writes: bool = False) -> _core
     if writes:
         raise InvalidInput(f"{name} is {array.dtype.str} or misaligned. Give an array of {dtype}.")
     return _converted(array, dtype, name, job)
+
+
+class Into(NamedTuple):
+    """The least that the bindings need of a call: a job, and the tensor that gets the result."""
+
+    job: Job
+    out_tensor: _core.Tensor | None
+    place: _core.Place = _core.Place.host
+
+
+def copy_into(out: _core.Tensor, source: _core.Tensor, job: Job) -> None:
+    """A copy within the job's host budget, which is no part of its report or its progress."""
+    quiet = Job("cpu" if source.gpu is None else "auto", host_memory=job.host_memory)
+    _core.dense_copy(Into(quiet, out), source, out.dtype)
 
 
 class _HostView:

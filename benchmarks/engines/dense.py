@@ -1,0 +1,103 @@
+"""Dense products, k-means, neighbours and array operations in float32, beside their peers."""
+
+import ctypes
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from anysize import dense
+from engines import dense_gpu
+from harness import OURS, Row, Settings, guarded, median_seconds, require, timed
+
+CASES = [*dense_gpu.CASES, "cpu-product", "resident-memory"]
+
+_CPU = "Product of order 4,096 on the CPU, s"
+_RESIDENT = "Resident memory beyond a tiny run's, file to file on ten times --host-memory 128MB, MB"
+_HOST_BUDGET = 128_000_000
+
+
+def _cpu_product(seed: int) -> Iterator[Row]:
+    """NumPy's wheel brings its own OpenBLAS, so the system's, which we use, is also called bare."""
+    a, b = np.random.default_rng(seed).standard_normal((2, 4096, 4096), np.float32)
+    ours, theirs = np.empty((2, *a.shape), np.float32)
+    sgemm = ctypes.CDLL("libopenblas.so.0").cblas_sgemm
+    n, one, zero = len(a), ctypes.c_float(1), ctypes.c_float(0)
+    left, right, out = (ctypes.c_void_p(x.ctypes.data) for x in (a, b, theirs))
+    row_major, plain = 101, 111
+    runs = {
+        OURS: lambda: dense.multiply(a, b, ours, device="cpu"),
+        "Same BLAS": lambda: sgemm(
+            row_major, plain, plain, n, n, n, one, left, n, right, n, zero, out, n
+        ),
+        "NumPy": lambda: np.matmul(a, b, theirs),
+    }
+    times = {name: median_seconds(timed(run), 3) for name, run in runs.items()}
+    require(
+        np.linalg.norm(ours - theirs) < 1e-5 * np.linalg.norm(theirs), "It differs from NumPy's."
+    )
+    yield Row(_CPU, "cpu-product", times, at_most=1.1 * times["Same BLAS"])
+
+
+def _peak_resident_bytes(*words: object) -> int:
+    """Of a command, as its own process sees it: a child inherits its parent's `ru_maxrss`."""
+    program = (
+        "import sys; from anysize._cli.main import main; code = main(sys.argv[1:]);"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]); sys.exit(code)"
+    )
+    command = [sys.executable, "-c", program, "dense", *map(str, words)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    require(done.returncode == 0, done.stderr)
+    return 1024 * int(done.stdout.split()[-1])
+
+
+def _resident_memory(device: str, seed: int) -> Iterator[Row]:
+    rng = np.random.default_rng(seed)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        block, weights = (
+            rng.standard_normal((50_000, 64), np.float32),
+            rng.standard_normal((64, 64), np.float32),
+        )
+        np.save(folder / "tiny.npy", block[:1000])
+        np.save(folder / "weights.npy", weights)
+        copies = 10 * _HOST_BUDGET // block.nbytes
+        large = np.lib.format.open_memmap(
+            folder / "large.npy", "w+", np.float32, (copies * len(block), 64)
+        )
+        large.reshape(copies, *block.shape)[:] = block
+        commands: dict[str, list[object]] = {
+            "multiply": [folder / "weights.npy", "-o", folder / "c.npy"],
+            "kmeans": ["-k", 8, "--iterations", 2, "-o", folder],
+            "knn": ["-q", folder / "weights.npy", "-k", 5, "-o", folder],
+            "pca": ["-k", 4, "-o", folder],
+        }
+        for command, words in commands.items():
+            flags = [*words, "--device", device, "--host-memory", _HOST_BUDGET]
+            tiny, whole = (
+                _peak_resident_bytes(command, folder / x, *flags) for x in ("tiny.npy", "large.npy")
+            )
+            if command == "multiply":
+                last = np.load(folder / "c.npy", mmap_mode="r")[-len(block) :]
+                require(np.allclose(last, block @ weights, atol=1e-4), "The product is wrong.")
+                (folder / "c.npy").unlink()
+            yield Row(
+                _RESIDENT,
+                command,
+                {OURS: (whole - tiny) / 1e6},
+                at_most=_HOST_BUDGET / 1e6 + 100,
+                note=f"on {device}",
+            )
+
+
+def run(settings: Settings) -> Iterator[Row]:
+    cases = settings.only or CASES
+    if settings.gpu:
+        yield from dense_gpu.run(cases, settings.gpu, settings.seed)
+    if "cpu-product" in cases:
+        yield from guarded(_CPU, "cpu-product", _cpu_product(settings.seed))
+    if "resident-memory" in cases:
+        yield from guarded(_RESIDENT, "all", _resident_memory(settings.gpu or "cpu", settings.seed))

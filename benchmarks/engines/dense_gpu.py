@@ -1,0 +1,189 @@
+"""The dense cases that need a GPU. CuPy makes the inputs; PyTorch and cuBLASXt are peers."""
+
+import ctypes
+import importlib.util
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+import anysize
+from anysize import dense
+from harness import OURS, Row, clean_gpu, guarded, median_seconds, require, timed
+
+_PRODUCTS = "Products from and to ordinary host memory, s"
+_MINING = "Data mining on the GPU, s"
+_ARRAYS = "Array operations on 1 GiB on the GPU, ms"
+_XT_BLOCK = 8192  # the better of two sizes on an H100
+_PEER_SCORES = 1 << 28  # in one of PyTorch's chunks
+
+
+def _synchronised(cupy: Any, work: Callable[[], object]) -> Callable[[], float]:
+    return timed(lambda: (work(), cupy.cuda.Device().synchronize()))
+
+
+def _cublas_xt(cupy: Any, a: Any, b: Any, out: Any) -> float:
+    """`a` is in either order, and `b` and `out` in C order."""
+    library = ctypes.CDLL(f"libcublas.so.{cupy.cuda.runtime.runtimeGetVersion() // 1000}")
+    handle, device = ctypes.c_void_p(), ctypes.c_int(cupy.cuda.Device().id)
+    one, zero = (ctypes.byref(ctypes.c_float(x)) for x in (1, 0))
+    m, k, n = map(ctypes.c_size_t, (*a.shape, b.shape[1]))
+    left, right, result = (ctypes.c_void_p(x.ctypes.data) for x in (a, b, out))
+    transposed = not a.flags.c_contiguous
+
+    def call(name: str, *arguments: Any) -> None:
+        require(getattr(library, f"cublasXt{name}")(*arguments) == 0, f"cublasXt{name} failed.")
+
+    call("Create", ctypes.byref(handle))
+    call("DeviceSelect", handle, 1, ctypes.byref(device))
+    call("SetBlockDim", handle, _XT_BLOCK)
+    operands = right, n, left, m if transposed else k
+    run = timed(
+        lambda: call("Sgemm", handle, 0, int(transposed), n, m, k, one, *operands, zero, result, n)
+    )
+    seconds = min(run(), run())
+    call("Destroy", handle)
+    return seconds
+
+
+def _torch() -> Any:
+    return importlib.import_module("torch") if importlib.util.find_spec("torch") else None
+
+
+def _products(cupy: Any, case: str, seed: int) -> Iterator[Row]:
+    rng = cupy.random.default_rng(seed)
+    shapes = [(256, 40_000), (256, 80_000)] if case == "wide" else [(24_576, 24_576)] * 2
+    a, b = (rng.standard_normal(shape, cupy.float32).get() for shape in shapes)
+    a = a.T if case == "wide" else a
+    out = np.empty((len(a), b.shape[1]), np.float32)
+    probe = np.random.default_rng(seed).standard_normal(b.shape[1], np.float32)
+    expected = a @ (b @ probe)
+    gpu = f"cuda:{cupy.cuda.Device().id}"
+
+    def ours(memory: str | None) -> float:
+        out[::7, ::1001] = np.nan
+        seconds = median_seconds(
+            timed(lambda: dense.multiply(a, b, out, device=gpu, memory=memory))
+        )
+        error = np.linalg.norm(out @ probe - expected) / np.linalg.norm(expected)
+        require(error < 2e-5, f"C times a vector is off by {error:.1e}.")
+        return seconds
+
+    times = {OURS: ours(None)}
+    note = f"{anysize.last_run().tiles} tiles"
+    tight = ours("1GiB") if case == "wide" else None
+    tight_note = f"{anysize.last_run().tiles} tiles, {anysize.last_run().peak_bytes >> 20} MiB"
+    times["cuBLASXt"] = _cublas_xt(cupy, a, b, out)
+    if torch := _torch():
+        left, right, result = map(torch.from_numpy, (a, b, out))
+        run = timed(lambda: result.copy_(left.to(gpu) @ right.to(gpu)))
+        times["PyTorch"] = min(run(), run())
+        torch.cuda.empty_cache()
+    if tight is not None:
+        times["NumPy"] = timed(lambda: np.matmul(a, b, out))()
+    yield Row(_PRODUCTS, case, times, at_most=0.5 if case == "wide" else 0.72, note=note)
+    if tight is not None:
+        yield Row(_PRODUCTS, "wide, --memory 1GiB", {OURS: tight}, at_most=0.6, note=tight_note)
+
+
+def _torch_times(cupy: Any, work: Callable[[Any], object]) -> dict[str, float]:
+    times = {}
+    if torch := _torch():
+        for name, tf32 in ("PyTorch, TF32", True), ("PyTorch", False):
+            torch.backends.cuda.matmul.allow_tf32 = tf32
+            times[name] = median_seconds(_synchronised(cupy, lambda: work(torch)))
+        torch.cuda.empty_cache()
+    return times
+
+
+def _exact_squares(cupy: Any, queries: Any, x: Any) -> Any:
+    queries, x = queries.astype(cupy.float64), x.astype(cupy.float64)
+    return (queries**2).sum(1)[:, None] - 2 * queries @ x.T + (x**2).sum(1)
+
+
+def _kmeans(cupy: Any, _: str, seed: int) -> Iterator[Row]:
+    """An iteration is a fifth of what five more add to a call, whose last pass only labels."""
+    x = cupy.random.default_rng(seed).standard_normal((10_000_000, 128), cupy.float32)
+    start = x[:4096].copy()
+
+    def ours(iterations: int) -> Any:
+        return dense.kmeans(x, len(start), init=start, iterations=iterations, tolerance=0)
+
+    once, six_times = (median_seconds(timed(lambda n=n: ours(n))) for n in (1, 6))  # type: ignore[misc]
+    labels, centres = ours(0).labels, ours(1).centers
+    squares = _exact_squares(cupy, x[::100], start)
+    chosen = cupy.take_along_axis(squares, labels[::100, None], 1)[:, 0]
+    require(
+        (chosen <= squares.min(1) * (1 + 1e-6) + 1e-9).all(), "A label is not the nearest centre."
+    )
+    for cluster in range(0, len(start), 512):
+        mean = x[labels == cluster].mean(0, cupy.float64)
+        require(cupy.allclose(centres[cluster], mean, 0, 1e-6), "A centre is not its points' mean.")
+
+    def peer(torch: Any) -> Any:
+        points, old = torch.from_dlpack(x), torch.from_dlpack(start)
+        bias, sums, counts = (old**2).sum(1), torch.zeros_like(old), 0
+        for chunk in points.split(_PEER_SCORES // len(old)):
+            nearest = torch.addmm(bias, chunk, old.T, alpha=-2).argmin(1)
+            sums.index_add_(0, nearest, chunk)
+            counts += torch.bincount(nearest, minlength=len(old))
+        return sums.T / counts
+
+    times = {OURS: (six_times - once) / 5} | _torch_times(cupy, peer)
+    note = f"10 M x 128, k = 4,096; a whole call with iterations=1 takes {once:.3f} s"
+    yield Row(_MINING, "k-means iteration", times, at_most=0.075, note=note)
+
+
+def _knn(cupy: Any, _: str, seed: int) -> Iterator[Row]:
+    rng = cupy.random.default_rng(seed)
+    x, queries = (rng.standard_normal((n, 128), cupy.float32) for n in (1_000_000, 10_000))
+    seconds = median_seconds(timed(lambda: dense.knn(x, queries, 10)))
+    found = dense.knn(x, queries, 10)
+    squares = _exact_squares(cupy, queries[::50], x)
+    best = cupy.sort(squares, 1)[:, :10]
+    chosen = cupy.take_along_axis(squares, found.indices[::50], 1)
+    require(cupy.allclose(chosen, best, 1e-6, 0), "A neighbour is not among the nearest.")
+    require(cupy.allclose(found.distances[::50] ** 2, best, 2e-6, 0), "A distance is wrong.")
+
+    def peer(torch: Any) -> Any:
+        points = torch.from_dlpack(x)
+        bias = (points**2).sum(1)
+        chunks = torch.from_dlpack(queries).split(4 * _PEER_SCORES // len(x))
+        return [torch.addmm(bias, q, points.T, alpha=-2).topk(10, largest=False) for q in chunks]
+
+    times = {OURS: seconds} | _torch_times(cupy, peer)
+    yield Row(
+        _MINING, "10 nearest neighbours", times, at_most=0.04, note="1 M x 128, 10,000 queries"
+    )
+
+
+def _arrays(cupy: Any, _: str, seed: int) -> Iterator[Row]:
+    """Each call is timed from Python until its result is complete."""
+    x, y = cupy.random.default_rng(seed).random((2, 1 << 28), cupy.float32)
+    out = cupy.empty_like(x)
+    ours_x, ours_y, ours_out = map(dense.asarray, (x, y, out))
+    cases = {
+        "add": (lambda: dense.add(ours_x, ours_y, out=ours_out), lambda: cupy.add(x, y, out=out)),
+        "sum": (ours_x.sum, x.sum),
+    }
+    require(cupy.array_equal(cupy.from_dlpack(cases["add"][0]()), x + y), "The sums differ.")
+    require(np.isclose(float(ours_x.sum()), float(x.sum(dtype=cupy.float64))), "The total differs.")
+    for name, (ours, theirs) in cases.items():
+        runs = {OURS: timed(ours), "CuPy": _synchronised(cupy, theirs)}
+        times = {who: 1e3 * median_seconds(run) for who, run in runs.items()}
+        yield Row(_ARRAYS, name, times, at_most=times["CuPy"])
+
+
+CASES = {
+    "wide": (_PRODUCTS, _products),
+    "cube": (_PRODUCTS, _products),
+    "kmeans": (_MINING, _kmeans),
+    "knn": (_MINING, _knn),
+    "arrays": (_ARRAYS, _arrays),
+}
+
+
+def run(cases: list[str], gpu: str, seed: int) -> Iterator[Row]:
+    for case, (table, rows) in CASES.items():
+        if case in cases:
+            yield from guarded(table, case, rows(clean_gpu(gpu), case, seed))

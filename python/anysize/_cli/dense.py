@@ -1,0 +1,222 @@
+"""`anysize dense`."""
+
+import enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from anysize._cli.jobs import Outcome, job_command, required_output
+from anysize._job import Job, last_run
+
+if TYPE_CHECKING:
+    from anysize.dense._folder import ResultFolder
+
+app = typer.Typer(help="Dense products, clustering, nearest neighbours and principal components.")
+
+
+class Points(str, enum.Enum):
+    rows = "rows"
+    columns = "columns"
+
+
+class Metric(str, enum.Enum):
+    euclidean = "euclidean"
+    cosine = "cosine"
+    inner_product = "inner_product"
+
+
+class Precision(str, enum.Enum):
+    full = "full"
+    tf32 = "tf32"
+
+
+_FORMATS = ".npy, HDF5, MAT, CSV, TSV, LibSVM, IDX or BIDMat"
+Inputs = Annotated[
+    list[Path], typer.Argument(metavar="X...", help=f"{_FORMATS} files, read as one matrix.")
+]
+Folder = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="DIR", help="Folder for the results.")
+]
+Layout = Annotated[
+    Points | None,
+    typer.Option(help="How the files hold their points: by default columns for BIDMat, else rows."),
+]
+Header = Annotated[
+    bool | None,
+    typer.Option(
+        "--header/--no-header", help="Whether a table starts with one, if that is unclear."
+    ),
+]
+
+
+def _count(text: str) -> Any:
+    return typer.Option("-k", metavar="K", help=text)
+
+
+def _size(matrix: Any) -> str:
+    return f"{' x '.join(f'{extent:,}' for extent in matrix.shape)}, {matrix.dtype}"
+
+
+@job_command(app)
+def multiply(
+    job: Job,
+    a: Annotated[Path, typer.Argument(metavar="A", help=f"A {_FORMATS} file.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="Likewise.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="C",
+            help="The product: .npy, .h5, .csv, .tsv, .fmat or .dmat.",
+        ),
+    ] = None,
+    transpose_a: Annotated[bool, typer.Option("--transpose-a", help="Transpose A.")] = False,
+    transpose_b: Annotated[bool, typer.Option("--transpose-b", help="Transpose B.")] = False,
+    precision: Annotated[
+        Precision, typer.Option(help="tf32 is quicker, with 10 bits of mantissa.")
+    ] = Precision.full,
+    header: Header = None,
+) -> Outcome:
+    """Multiply A by B, and stream the product to a file."""
+    from anysize.dense._files.read import read
+    from anysize.dense._files.write import MatrixFile
+    from anysize.dense._product import How, multiply_to_file
+    from anysize.dense._tensors import from_numpy
+
+    file = MatrixFile(required_output(output)) if output or not job.plan_only else None
+    job = job.beside(output) if output else job
+    left, right = read([[a], [b]], job, header=header)
+    first, second = (
+        from_numpy(x.T if flag else x) for x, flag in ((left, transpose_a), (right, transpose_b))
+    )
+    report = multiply_to_file(file, first, second, How(tf32=precision == Precision.tf32), job)
+    shape = "{rows:,} x {cols:,}".format(**report.counts)
+    return Outcome(
+        report,
+        [
+            ("A", f"{a}{', transposed' * transpose_a}: {_size(left)}"),
+            ("B", f"{b}{', transposed' * transpose_b}: {_size(right)}"),
+            ("C", f"{output}: {shape}" if output else shape),
+        ],
+    )
+
+
+def _start(
+    job: Job,
+    output: Path | None,
+    groups: list[list[Path]],
+    points: Points | None,
+    header: bool | None,
+) -> tuple["ResultFolder", list[Any], list[tuple[str, str]]]:
+    """Checks the folder, reads each group of files, and describes the first."""
+    from anysize.dense._files.read import read
+    from anysize.dense._folder import ResultFolder
+
+    folder = ResultFolder(output if job.plan_only else required_output(output), job)
+    matrices = read(groups, folder.job, points.value if points else "format", header)
+    count, dimension = matrices[0].shape
+    return (
+        folder,
+        matrices,
+        [("Points", f"{count:,} of dimension {dimension:,}, {matrices[0].dtype}")],
+    )
+
+
+@job_command(app)
+def kmeans(
+    job: Job,
+    x: Inputs,
+    k: Annotated[int, _count("The number of clusters.")],
+    output: Folder = None,
+    seed: Annotated[int, typer.Option(help="For the k-means++ start.")] = 0,
+    init: Annotated[Path | None, typer.Option(metavar="FILE", help="Starting centres.")] = None,
+    iterations: Annotated[int, typer.Option(help="At most so many.")] = 300,
+    tolerance: Annotated[float, typer.Option(help="Stop when centres move less than this.")] = 1e-4,
+    points: Layout = None,
+    header: Header = None,
+) -> Outcome:
+    """Group points into K clusters: centers.npy, labels.npy, inertia.npy and a picture."""
+    from anysize import dense
+    from anysize.dense import _plots
+    from anysize.dense._files.read import read
+
+    folder, (data,), facts = _start(job, output, [x], points, header)
+    start = read([[init]], folder.job, "format")[0] if init else None
+    how: dict[str, Any] = {
+        "seed": seed,
+        "init": start,
+        "iterations": iterations,
+        "tolerance": tolerance,
+    }
+    found = dense.kmeans(data, k, **how, **folder.keywords)
+    if job.plan_only:
+        return Outcome(found, facts)
+    report = last_run()
+    report["inertia"] = found.inertia
+    results = {"centers": found.centers, "labels": found.labels, "inertia": found.inertia}
+    facts.append(
+        ("Clusters", f"{k:,}, after {found.iterations} iterations; inertia {found.inertia:.8g}")
+    )
+    return Outcome(
+        report, facts + folder.write(results, "kmeans", _plots.clusters(data, found, folder.job))
+    )
+
+
+@job_command(app)
+def knn(
+    job: Job,
+    x: Inputs,
+    k: Annotated[int, _count("Neighbours for each query.")],
+    output: Folder = None,
+    queries: Annotated[
+        list[Path] | None,
+        typer.Option("--queries", "-q", metavar="FILE", help="By default, the points themselves."),
+    ] = None,
+    metric: Annotated[Metric, typer.Option(help="What is near.")] = Metric.euclidean,
+    points: Layout = None,
+    header: Header = None,
+) -> Outcome:
+    """Find each query's K nearest points: distances.npy, indices.npy and a picture."""
+    from anysize import dense
+    from anysize.dense import _plots
+
+    folder, (data, asked), facts = _start(job, output, [x, queries or x], points, header)
+    facts.append(("Queries", f"{len(asked):,}" + ", the points themselves" * (not queries)))
+    found = dense.knn(data, asked, k, metric=metric.value, **folder.keywords)
+    if job.plan_only:
+        return Outcome(found, facts)
+    report = last_run()
+    figure = _plots.neighbours(found, metric.value, folder.job)
+    return Outcome(report, facts + folder.write(found._asdict(), "knn", figure))
+
+
+@job_command(app)
+def pca(
+    job: Job,
+    x: Inputs,
+    k: Annotated[int, _count("The number of components.")],
+    output: Folder = None,
+    points: Layout = None,
+    header: Header = None,
+) -> Outcome:
+    """Find K principal components: components.npy, explained_variance.npy, mean.npy, transform.npy."""
+    from anysize import dense
+    from anysize._job import combined
+    from anysize.dense import _plots
+
+    folder, (data,), facts = _start(job, output, [x], points, header)
+    found = dense.pca(data, k, **folder.keywords)
+    if job.plan_only:
+        return Outcome(found, facts)
+    reports = [last_run()]
+    scores = found.transform(data, **folder.keywords)
+    reports.append(last_run())
+    names = "components", "explained_variance", "mean"
+    results = {name: getattr(found, name) for name in names} | {"transform": scores}
+    facts.append(
+        ("Components", f"{k:,}, with {found.explained_variance_ratio.sum():.1%} of the variance")
+    )
+    figure = _plots.components(found, scores, folder.job)
+    return Outcome(combined(reports), facts + folder.write(results, "pca", figure))

@@ -1,0 +1,1 @@
+"""Dense matrices in files. A format is known by the ending of the file's name."""

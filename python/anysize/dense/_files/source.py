@@ -1,0 +1,76 @@
+"""What a reader gives: a matrix whose shape is known, and whose elements can be had."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize._errors import InvalidInput
+from anysize._job import Job
+from anysize.dense._files.streams import BLOCK_BYTES, Spool, endings, reading
+from anysize.dense._tensors import own_type
+
+
+@dataclasses.dataclass
+class Source:
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    load: Callable[[Job], NDArray[Any]]
+    points_are_columns: bool = False
+
+    def transposed(self) -> "Source":
+        return dataclasses.replace(self, shape=self.shape[::-1], load=lambda job: self.load(job).T)
+
+
+def spooled(
+    job: Job, shape: tuple[int, ...], dtype: np.dtype[Any], blocks: Iterable[NDArray[Any]]
+) -> NDArray[Any]:
+    spool, done = Spool(job, dtype), 0
+    for block in blocks:
+        spool.append(block)
+        done += block.size
+        if job.progress:
+            job.progress("Reading", done, math.prod(shape))
+    return spool.array(shape)
+
+
+def raw(path: Path, offset: int, shape: tuple[int, ...], stored: np.dtype[Any]) -> Source:
+    """Elements in C order from `offset` to the end. They are mapped if they can be used as they are."""
+    dtype = own_type(stored, f"'{path}'")
+    size = math.prod(shape) * stored.itemsize
+    is_plain = not endings(path)[1]
+
+    def check_length(found: int) -> None:
+        if found != size:
+            state = "truncated" if found < size else "longer than its header says"
+            holds = f"{found:,}" if found < size or is_plain else "more"
+            raise InvalidInput(
+                f"'{path}' is {state}: {' x '.join(map(str, shape))} elements take {size:,} bytes, "
+                f"and it holds {holds}."
+            )
+
+    def blocks() -> Iterable[NDArray[Any]]:
+        with reading(path) as stream:
+            stream.read(offset)
+            for done in range(0, size, BLOCK_BYTES):
+                wanted = min(BLOCK_BYTES, size - done)
+                if len(block := stream.read(wanted)) < wanted:
+                    check_length(done + len(block))
+                yield np.frombuffer(block, stored)
+            check_length(size + len(stream.read(1)))
+
+    def load(job: Job) -> NDArray[Any]:
+        if is_plain and size and stored == dtype and offset % stored.alignment == 0:
+            return np.memmap(path, dtype, "r", offset, shape)
+        return spooled(job, shape, dtype, blocks())
+
+    if any(extent < 0 for extent in shape):
+        raise InvalidInput(f"'{path}' is damaged: its header gives the shape {shape}.")
+    if is_plain:
+        check_length(path.stat().st_size - offset)
+    return Source(path, shape, dtype, load)

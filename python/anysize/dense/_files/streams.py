@@ -1,0 +1,154 @@
+"""Plain, gzipped and lz4-java streams of bytes, and scratch space for what is decoded from them."""
+
+import errno
+import gzip
+import io
+import struct
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize._core import format_size
+from anysize._errors import DoesNotFit, Error, InvalidInput
+from anysize._job import Job
+
+BLOCK_BYTES = 1 << 20
+COMPRESSIONS = (".gz", ".lz4")
+
+# lz4-java's block: a magic word, the method with log2 of the block size, two sizes and a checksum.
+_LZ4_HEADER = struct.Struct("<8sBiiI")
+_LZ4_MAGIC = b"LZ4Block"
+_LZ4_STORED, _LZ4_COMPRESSED = 0x10, 0x20
+_LZ4_LEAST_BITS, _LZ4_WRITTEN_BITS = 10, 20
+
+
+def endings(path: Path) -> tuple[str, str]:
+    """The format's ending and the compression's, in lower case. Either may be empty."""
+    name = Path(path.name.lower())
+    compression = name.suffix if name.suffix in COMPRESSIONS else ""
+    return (Path(name.stem) if compression else name).suffix, compression
+
+
+def _lz4_checksum(block: bytes) -> int:
+    import xxhash
+
+    return xxhash.xxh32_intdigest(block, 0x9747B28C) & 0x0FFFFFFF
+
+
+class _Lz4Reader(io.RawIOBase):
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._block, self._ended = file, io.BytesIO(), False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        import lz4.block
+
+        while not (count := self._block.readinto(buffer)):
+            header = self._file.read(_LZ4_HEADER.size)
+            if not header and self._ended:
+                break
+            if len(header) < _LZ4_HEADER.size:
+                raise EOFError("it ends before its last block")
+            magic, token, stored, size, checksum = _LZ4_HEADER.unpack(header)
+            most = 1 << (_LZ4_LEAST_BITS + token % 16)
+            if magic != _LZ4_MAGIC or not (0 <= size <= most and 0 <= stored <= 2 * most):
+                raise OSError("it is not lz4-java's block stream")
+            block = self._file.read(stored)
+            if len(block) < stored:
+                raise EOFError("it ends inside a block")
+            try:
+                if token & _LZ4_COMPRESSED:
+                    block = lz4.block.decompress(block, uncompressed_size=size)
+            except lz4.block.LZ4BlockError:
+                raise OSError("a block is damaged") from None
+            self._ended = size == 0
+            if len(block) != size or (size and _lz4_checksum(block) != checksum):
+                raise OSError("a block's checksum is wrong")
+            self._block = io.BytesIO(block)
+        return count
+
+
+@contextmanager
+def blamed_on(path: Path) -> Iterator[None]:
+    """Turns what readers raise on a missing or damaged file into `InvalidInput`."""
+    try:
+        yield
+    except Error:
+        raise
+    except EOFError as error:
+        raise InvalidInput(f"'{path}' is truncated: {error}. Copy or write it again.") from None
+    except (OSError, ValueError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InvalidInput(f"Cannot read '{path}': {cause}.") from None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[IO[bytes]]:
+    with blamed_on(path), path.open("rb") as file:
+        opener: dict[str, Callable[[], Any]] = {
+            "": lambda: file,
+            ".gz": lambda: gzip.GzipFile(fileobj=file),
+            ".lz4": lambda: io.BufferedReader(_Lz4Reader(file)),
+        }
+        yield opener[endings(path)[1]]()
+
+
+def compressed(compression: str, block: bytes) -> bytes:
+    """One piece of a stream, of at most `BLOCK_BYTES`. An empty block ends the stream."""
+    if compression == ".gz":
+        return gzip.compress(block, compresslevel=1, mtime=0)
+    if compression != ".lz4":
+        return block
+    import lz4.block
+
+    packed = lz4.block.compress(block, store_size=False)
+    method, packed = (_LZ4_COMPRESSED, packed) if len(packed) < len(block) else (_LZ4_STORED, block)
+    token = method | (_LZ4_WRITTEN_BITS - _LZ4_LEAST_BITS)
+    checksum = _lz4_checksum(block) if block else 0
+    return _LZ4_HEADER.pack(_LZ4_MAGIC, token, len(packed), len(block), checksum) + bytes(packed)
+
+
+class Spool:
+    """Elements that arrive in order: in RAM while they are few, then in a scratch file."""
+
+    _RAM_SHARE = 8
+    _MOST_RAM_BYTES = 1 << 30
+
+    def __init__(self, job: Job, dtype: np.dtype[Any]) -> None:
+        self._job, self._dtype = job, dtype
+        self._room = self._MOST_RAM_BYTES
+        if job.host_memory is not None:
+            self._room = job.host_memory // self._RAM_SHARE
+        self._file: IO[bytes] = io.BytesIO()
+
+    def append(self, block: NDArray[Any]) -> None:
+        needed = self._file.tell() + block.size * self._dtype.itemsize
+        try:
+            if isinstance(self._file, io.BytesIO) and needed > self._room:
+                if self._job.scratch:
+                    self._job.scratch.mkdir(parents=True, exist_ok=True)
+                kept = self._file.getbuffer()
+                self._file = tempfile.TemporaryFile(dir=self._job.scratch)  # noqa: SIM115
+                self._file.write(kept)
+            self._file.write(np.ascontiguousarray(block, self._dtype).ravel().view(np.uint8).data)
+            self._file.flush()
+        except OSError as error:
+            advice = "Point --scratch at another disk."
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                text = f"Too little disk: the decoded input needs over {format_size(needed)}."
+                raise DoesNotFit(f"{text} {advice}", needed) from None
+            raise InvalidInput(f"Cannot use the scratch folder: {error}. {advice}") from None
+
+    def array(self, shape: tuple[int, ...]) -> NDArray[Any]:
+        if isinstance(self._file, io.BytesIO):
+            return np.frombuffer(self._file.getbuffer(), self._dtype).reshape(shape)
+        with self._file:
+            return np.memmap(self._file, self._dtype, "r+", shape=shape)

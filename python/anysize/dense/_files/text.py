@@ -1,0 +1,255 @@
+"""Readers of delimited text and LibSVM files. Both give float64."""
+
+import csv
+import dataclasses
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize._errors import InvalidInput
+from anysize._job import Job
+from anysize.dense._files.source import Source, spooled
+from anysize.dense._files.streams import BLOCK_BYTES, Spool, reading
+
+_FLOAT = np.dtype(np.float64)
+_MOST_LINE_CHARACTERS = 1 << 25
+_MOST_HEADER_LINES = 50
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+Line = tuple[int, str]
+
+
+def _refuse(path: Path, number: int, cause: str) -> NoReturn:
+    raise InvalidInput(f"'{path}', line {number}: {cause}")
+
+
+def _blocks(path: Path, job: Job) -> Iterator[list[Line]]:
+    """Numbered lines, without comments and empty rows, about a megabyte at a time."""
+    with reading(path) as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:
+        block, size = [], 0
+        for number, line in enumerate(iter(lambda: text.readline(_MOST_LINE_CHARACTERS), ""), 1):
+            if "\0" in line:
+                _refuse(path, number, "this is not UTF-8 text. Save it as that.")
+            if len(line) == _MOST_LINE_CHARACTERS:
+                _refuse(path, number, f"it is past the limit of {len(line):,} characters.")
+            if line.strip(' \t\n,;"')[:1] not in ("", "#"):
+                block.append((number, line.rstrip("\n")))
+                size += len(line)
+            if size >= BLOCK_BYTES:
+                yield block
+                block, size = [], 0
+                if job.progress:
+                    job.progress("Reading", number, 0)
+        if block:
+            yield block
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        float(cell.replace(",", ".").replace("_", "x"))
+    except ValueError:
+        return False
+    return True
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    if delimiter == " ":
+        return [cell.strip('"') for cell in line.split()]
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in (cells[:-1] if cells[1:] and not cells[-1].strip() else cells)]
+
+
+def _delimiter(lines: list[Line]) -> str:
+    """The one that finds the most numbers, or on a tie the first: commas may be decimal."""
+
+    def numbers(delimiter: str) -> int:
+        rows = (_cells(line, delimiter) for _, line in lines)
+        return sum(_is_number(cell) for row in rows if len(row) > 1 for cell in row)
+
+    found = {delimiter: numbers(delimiter) for delimiter in "\t;, "}
+    # Splitting at decimal commas finds a few numbers too, but leaves cells that are none.
+    for delimiter in "\t;":
+        if found[delimiter]:
+            return delimiter
+    return max(", ", key=found.__getitem__) if any(found.values()) else ","
+
+
+class _Table:
+    """The layout of a delimited file, from its first lines."""
+
+    def __init__(self, path: Path, lines: list[Line], header: bool | None) -> None:
+        self.path = path
+        lines = lines[:_MOST_HEADER_LINES]
+        self.delimiter = _delimiter(lines)
+        rows = [_cells(line, self.delimiter) for _, line in lines]
+        widths = [len(row) for row in rows if any(map(_is_number, row))]
+        if not widths:
+            raise InvalidInput(f"'{path}' has no numbers in its first {len(rows)} lines.")
+        usual = max(widths, key=widths.count)
+
+        def is_title(row: list[str]) -> bool:
+            words = [cell for cell in row if cell and not _is_number(cell)]
+            return bool(words) and (len(row) != usual or not any(map(_is_number, row)))
+
+        first = len(list(itertools.takewhile(is_title, rows)))
+        # pandas and R leave the heading of their column of row names empty.
+        has_names = header is not False and rows[first][0] == "" and usual > 1
+        if has_names or (header and not (first and len(rows[first - 1]) == usual)):
+            first += 1
+        elif header is None and not first:
+            self._check_first_row(lines[0][0], rows)
+        self.first_line = lines[first - 1][0] + 1 if first else 1
+        self.width = len(rows[first]) if first < len(rows) else usual
+        headings = rows[first - 1] if first else []
+        self.skipped = int(len(headings) == self.width > 1 and headings[0] == "")
+        self._mark = ""  # the decimal one, once it has been seen
+        self._maybe_thousands: Line | None = None
+
+    def _check_first_row(self, number: int, rows: list[list[str]]) -> None:
+        counts_up = rows[0] == [str(i) for i in range(len(rows[0]))] and len(rows[0]) > 1
+        fractions = any(not cell.lstrip("-").isdigit() for row in rows[1:] for cell in row)
+        rest_is_clean = all(_is_number(cell) for row in rows[1:] for cell in row)
+        if (counts_up and fractions) or (rest_is_clean and not all(map(_is_number, rows[0]))):
+            shown = self.delimiter.join(rows[0])[:40]
+            _refuse(
+                self.path,
+                number,
+                f"{shown!r} may be a header or data. Say which, with --header or --no-header.",
+            )
+
+    def parse(self, lines: list[Line]) -> NDArray[Any]:
+        lines = [line for line in lines if line[0] >= self.first_line]
+        texts = [text for _, text in lines]
+        has_commas = self.delimiter != "," and any("," in text for text in texts)
+        if lines and not has_commas and self._mark != "," and not self.skipped:
+            try:
+                delimiter = None if self.delimiter == " " else self.delimiter
+                block = np.loadtxt(texts, delimiter=delimiter, comments=None, ndmin=2)
+                if block.shape[1] == self.width:
+                    self._mark = self._mark or "." * any("." in text for text in texts)
+                    return block
+            except ValueError:
+                pass  # The slow way takes more, and names the place.
+        return np.array([self._parse_line(*line) for line in lines], _FLOAT)
+
+    def _parse_line(self, number: int, text: str) -> list[float]:
+        cells = _cells(text, self.delimiter)
+        if len(cells) != self.width:
+            _refuse(
+                self.path,
+                number,
+                f"it has {len(cells)} values, and the first row has {self.width}.",
+            )
+        for column, cell in enumerate(cells[self.skipped :], self.skipped + 1):
+            if not _is_number(cell):
+                cause = f"{cell[:40]!r} is not a number" if cell else "the cell is empty"
+                _refuse(self.path, number, f"in column {column}, {cause}. Give only numbers.")
+            if mark := "," * ("," in cell) or "." * ("." in cell):
+                if self._mark not in ("", mark):
+                    _refuse(
+                        self.path,
+                        number,
+                        f"{cell!r} has another decimal mark than earlier numbers. Use one, and no thousands separators.",
+                    )
+                if not self._mark and mark == ",":
+                    self._maybe_thousands = number, cell
+                if not _THOUSANDS.fullmatch(cell):
+                    self._maybe_thousands = None
+                self._mark = mark
+        return [float(cell.replace(",", ".")) for cell in cells[self.skipped :]]
+
+    def finish(self) -> None:
+        if self._maybe_thousands:
+            number, cell = self._maybe_thousands
+            _refuse(
+                self.path,
+                number,
+                f"the comma in {cell!r} may mark decimals or thousands. Use a decimal point, and no thousands separators.",
+            )
+
+
+def read_table(path: Path, job: Job, header: bool | None) -> Source:
+    """It has to be read to learn its shape. For a plan, nothing is kept."""
+    blocks = _blocks(path, job)
+    start: list[Line] = []
+    while len(start) < 2 and (more := next(blocks, None)):
+        start += more
+    spool, rows = Spool(job, _FLOAT), 0
+    try:
+        table = _Table(path, start, header)
+        for lines in itertools.chain([start], blocks):
+            block = table.parse(lines)
+            rows += len(block)
+            if not job.plan_only:
+                spool.append(block)
+    except csv.Error as error:
+        raise InvalidInput(f"Cannot read '{path}' as a table: {error}.") from None
+    table.finish()
+    shape = rows, table.width - table.skipped
+    return Source(path, shape, _FLOAT, lambda _: spool.array(shape))
+
+
+def looks_like_libsvm(path: Path, job: Job) -> bool:
+    lines = next(_blocks(path, job), [])[:_MOST_HEADER_LINES]
+    pattern = re.compile(r"\s*(\S+\s+)?(qid:\d+\s+)?\d+:[^\s:]+(\s|$)")
+    return 2 * sum(bool(pattern.match(text)) for _, text in lines) > len(lines)
+
+
+def _features(path: Path, number: int, text: str) -> tuple[list[int], list[float]]:
+    """The indices and values of a LibSVM line, without its label and query."""
+    words = text.partition("#")[0].split()
+    if words and ":" not in words[0] and not all(map(_is_number, words.pop(0).split(","))):
+        _refuse(path, number, f"{text[:40]!r} does not start with a label.")
+    indices, values = [], []
+    for word in words:
+        index, _, value = word.partition(":")
+        if index != "qid":
+            if not (index.isdecimal() and len(index) < 10 and _is_number(value)) or "," in value:
+                _refuse(path, number, f"{word[:40]!r} is not index:value, with a decimal point.")
+            indices.append(int(index))
+            values.append(float(value))
+    if len(set(indices)) < len(indices):
+        _refuse(path, number, "an index is given twice.")
+    return indices, values
+
+
+@dataclasses.dataclass
+class Features:
+    """The indices that a command's LibSVM files use between them, since none states its width."""
+
+    first: int = 1
+    last: int = 0
+
+
+def survey_libsvm(path: Path, job: Job, features: Features) -> int:
+    """Widens `features` to hold the file's, and returns its rows."""
+    rows = 0
+    for lines in _blocks(path, job):
+        for line in lines:
+            indices, _ = _features(path, *line)
+            features.first = min([features.first, *indices])
+            features.last = max([features.last, *indices])
+        rows += len(lines)
+    return rows
+
+
+def read_libsvm(path: Path, rows: int, features: Features) -> Source:
+    shape = rows, features.last - features.first + 1
+
+    def blocks(job: Job) -> Iterator[NDArray[Any]]:
+        step = max(1, BLOCK_BYTES // max(1, shape[1] * _FLOAT.itemsize))
+        for lines in _blocks(path, dataclasses.replace(job, progress=None)):
+            for first in range(0, len(lines), step):
+                block = np.zeros((min(step, len(lines) - first), shape[1]))
+                for row, line in zip(block, lines[first : first + step], strict=True):
+                    indices, values = _features(path, *line)
+                    row[np.array(indices, int) - features.first] = values
+                yield block
+
+    return Source(path, shape, _FLOAT, lambda job: spooled(job, shape, _FLOAT, blocks(job)))

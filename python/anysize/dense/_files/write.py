@@ -1,0 +1,172 @@
+"""Matrices to files that appear whole. Binary formats are mapped, and the rest written in order."""
+
+import io
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize import _core
+from anysize._errors import InvalidInput
+from anysize._host import to_numpy
+from anysize._job import Job
+from anysize.dense._files.binary import BIDMAT_HEADER, BIDMAT_TYPES
+from anysize.dense._files.read import HDF5_ENDINGS, TABLE_ENDINGS
+from anysize.dense._files.streams import BLOCK_BYTES, compressed, endings
+from anysize.dense._tensors import from_numpy
+
+_MOST_PANEL_BYTES = 256 << 20
+_NUMBERS_PER_BLOCK = 1 << 15
+# Enough digits to read back the same value.
+_DIGITS = {"float16": "%.5g", "float32": "%.9g", "float64": "%r"}
+
+# Fills a tensor with the matrix's indices [begin, end) along an axis.
+Fill = Callable[[_core.Tensor, int, int, int], object]
+
+
+class _Recorder(io.RawIOBase):
+    """A file for HDF5 to lay out, which keeps what is written and not the gaps between."""
+
+    def __init__(self) -> None:
+        self.pieces: list[tuple[int, bytes]] = []
+        self.size = self._position = 0
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def write(self, content: Any) -> int:
+        self.pieces.append((self._position, bytes(content)))
+        self.size = max(self.size, self.seek(len(content), io.SEEK_CUR))
+        return len(content)
+
+    def truncate(self, size: int | None = None) -> int:
+        self.size = size or 0
+        return self.size
+
+
+def _hdf5_layout(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[_Recorder, int]:
+    import h5py
+
+    early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    recorder = _Recorder()
+    with h5py.File(recorder, "w", alignment_threshold=1, alignment_interval=64) as file:
+        dataset = file.create_dataset("data", shape, dtype, dcpl=early, fill_time="never")
+        return recorder, dataset.id.get_offset() or 0
+
+
+class MatrixFile:
+    """Opened before the long work, so that a bad name or folder fails at once."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._ending, self._compression = endings(path)
+        streamable = (".npy", *TABLE_ENDINGS, *BIDMAT_TYPES)
+        if self._ending not in (streamable if self._compression else streamable + HDF5_ENDINGS):
+            raise InvalidInput(
+                f"Cannot tell the format of '{path}'. End it in .h5, or in "
+                f"{', '.join(streamable)}, which may have .gz or .lz4 after them."
+            )
+        self._file = _core.OutputFile(path)
+
+    def check(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.dtype[Any]:
+        """Refuses what the format or the disk cannot hold, and gives the type that is stored."""
+        stored, is_table = dtype, self._ending in TABLE_ENDINGS
+        if self._ending in BIDMAT_TYPES:
+            stored = np.dtype(BIDMAT_TYPES[self._ending][1])
+        if is_table or self._ending in BIDMAT_TYPES:
+            narrows = stored.kind == "i" and not np.can_cast(dtype, stored)
+            too_long = not is_table and max(shape, default=0) >= 1 << 31
+            if dtype.kind == "c" or narrows or too_long or len(shape) != 2:
+                raise InvalidInput(
+                    f"'{self._path}' cannot hold {dtype} of shape {shape}. Use .npy or .h5."
+                )
+        if not self._compression:
+            self._file.require_room(math.prod(shape) * (2 if is_table else stored.itemsize))
+        return stored
+
+    def _header(self, shape: tuple[int, ...], stored: np.dtype[Any]) -> bytes:
+        if self._ending in BIDMAT_TYPES:
+            return BIDMAT_HEADER.pack(BIDMAT_TYPES[self._ending][0], *shape, 0)
+        header = io.BytesIO()
+        if self._ending == ".npy":
+            fields = {"descr": stored.str, "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(header, fields)
+        return header.getvalue()
+
+    def fill(self, shape: tuple[int, ...], dtype: np.dtype[Any], job: Job, fill: Fill) -> None:
+        """Writes a matrix that `fill` makes in `dtype`. It is not visible until `commit`."""
+        stored = self.check(shape, dtype)
+        axis = int(self._ending in BIDMAT_TYPES)
+        if self._compression or self._ending in TABLE_ENDINGS or stored != dtype:
+            self._write_in_order(
+                self._header(shape, stored), self._panels(shape, dtype, axis, job, fill), stored
+            )
+            return
+        size = math.prod(shape) * stored.itemsize
+        if self._ending in HDF5_ENDINGS:
+            layout, offset = _hdf5_layout(shape, stored)
+            pieces, total = layout.pieces, layout.size
+        else:
+            header = self._header(shape, stored)
+            pieces, offset, total = [(0, header)], len(header), len(header) + size
+        mapping = to_numpy(self._file.map(total))
+        for position, content in pieces:
+            self._file.write_at(position, content)
+        matrix = mapping[offset : offset + size].view(stored).reshape(shape, order="CF"[axis])
+        fill(from_numpy(matrix, (mapping.ctypes.data, total)), 0, 0, shape[0] if shape else 1)
+
+    @staticmethod
+    def _panels(
+        shape: tuple[int, ...], dtype: np.dtype[Any], axis: int, job: Job, fill: Fill
+    ) -> Iterator[NDArray[Any]]:
+        count, *rest = shape[::-1] if axis else shape
+        room = (
+            _MOST_PANEL_BYTES
+            if job.host_memory is None
+            else min(_MOST_PANEL_BYTES, job.host_memory // 4)
+        )
+        step = max(1, max(room, BLOCK_BYTES) // max(1, math.prod(rest) * dtype.itemsize))
+        buffer = np.empty((min(step, count), *rest), dtype)
+        for first in range(0, max(count, 1), step):
+            panel = buffer[: count - first]
+            if job.progress:
+                job.progress("Writing", first, count)
+            fill(from_numpy(panel.T if axis else panel), axis, first, first + len(panel))
+            yield panel
+
+    def _encoded(self, panel: NDArray[Any], stored: np.dtype[Any]) -> Iterator[bytes]:
+        step = max(1, _NUMBERS_PER_BLOCK * len(panel) // max(1, panel.size))
+        for rows in (panel[first : first + step] for first in range(0, len(panel), step)):
+            if self._ending in TABLE_ENDINGS:
+                delimiter = "," if self._ending == ".csv" else "\t"
+                line = delimiter.join([_DIGITS.get(stored.name, "%d")] * panel.shape[1]) + "\n"
+                yield (line * len(rows) % tuple(rows.ravel().tolist())).encode()
+            else:
+                yield rows.astype(stored).tobytes()
+
+    def _write_in_order(
+        self, header: bytes, panels: Iterator[NDArray[Any]], stored: np.dtype[Any]
+    ) -> None:
+        position = 0
+
+        def write(block: bytes) -> None:
+            nonlocal position
+            piece = compressed(self._compression, block)
+            self._file.write_at(position, piece)
+            position += len(piece)
+
+        if header:
+            write(header)
+        for panel in panels:
+            for content in self._encoded(panel, stored):
+                for first in range(0, len(content), BLOCK_BYTES):
+                    write(content[first : first + BLOCK_BYTES])
+        write(b"")
+
+    def commit(self) -> None:
+        self._file.commit(b"")

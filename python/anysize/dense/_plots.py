@@ -1,0 +1,78 @@
+"""Pictures of clusters, neighbours and components, from a sample of the rows."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from anysize._job import Job
+from anysize.dense._files.read import blocks_of
+from anysize.dense._tensors import to_tensor
+
+_MOST_ROWS = 4000
+_MOST_ELEMENTS = 1 << 19
+
+
+def _sample(matrix: Any, job: Job, rows: int = _MOST_ROWS) -> NDArray[Any]:
+    tensor = to_tensor(matrix, "A result", job)
+    count = tensor.shape[0]
+    sample = tensor.slice(0, 0, count, max(1, -(-count // rows)))
+    empty = np.empty((0, *tensor.shape[1:]))
+    return np.concatenate([empty, *blocks_of(sample, np.dtype(np.float64), job)])
+
+
+def _panels() -> tuple[Figure, Any, Any]:
+    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    return figure, *figure.subplots(1, 2)
+
+
+def clusters(x: Any, found: Any, job: Job) -> Figure:
+    figure, plane, sizes = _panels()
+    rows = max(2, min(_MOST_ROWS, _MOST_ELEMENTS // x.shape[1]))
+    points, labels = _sample(x, job, rows), _sample(found.labels, job, rows)
+    middle, axes = points.mean(0), np.eye(x.shape[1], 2)
+    if x.shape[1] > 2:  # The sample's two main directions, by a few power steps.
+        axes = np.random.default_rng(0).standard_normal(axes.shape)
+        for _ in range(8):
+            axes = np.linalg.qr((points - middle).T @ ((points - middle) @ axes))[0]
+    else:
+        middle = 0 * middle
+    plane.scatter(*((points - middle) @ axes).T, s=5, c=labels % 20, cmap="tab20", linewidths=0)
+    plane.scatter(*((_sample(found.centers, job, 500) - middle) @ axes).T, s=24, c="k", marker="+")
+    plane.set_title(f"{len(points):,} of {len(x):,} points, and the centres")
+    sampled = _sample(found.labels, job, _MOST_ELEMENTS).astype(int)
+    counts = np.sort(np.bincount(sampled, minlength=len(found.centers)))[::-1]
+    sizes.stairs(100 * counts / len(sampled), fill=True)
+    sizes.set(title="Cluster sizes", xlabel="Cluster, largest first", ylabel="% of the points")
+    return figure
+
+
+def neighbours(found: Any, metric: str, job: Job) -> Figure:
+    figure, by_rank, last = _panels()
+    k = found.distances.shape[1]
+    distances = _sample(found.distances, job, max(1, min(_MOST_ROWS, _MOST_ELEMENTS // k)))
+    label = "Inner product" if metric == "inner_product" else f"{metric.capitalize()} distance"
+    if len(distances):
+        low, median, high = np.percentile(distances, [10, 50, 90], axis=0)
+        by_rank.fill_between(range(1, k + 1), low, high, alpha=0.3)
+        by_rank.plot(range(1, k + 1), median, marker=".")
+        last.ecdf(distances[:, -1])
+    by_rank.set(title="Median, and 10% to 90% of the queries", xlabel="Neighbour", ylabel=label)
+    last.set(title=f"Neighbour {k}", xlabel=label, ylabel="Share of the queries")
+    return figure
+
+
+def components(found: Any, scores: Any, job: Job) -> Figure:
+    figure, variance, plane = _panels()
+    shares = 100 * found.explained_variance_ratio
+    variance.stairs(shares, np.arange(len(shares) + 1) + 0.5, fill=True)
+    variance.set(title="Explained variance", xlabel="Component", ylabel="%")
+    sample = _sample(to_tensor(scores, "The scores", job).slice(1, 0, min(2, len(shares)), 1), job)
+    plane.scatter(*(sample @ np.eye(sample.shape[1], 2)).T, s=5, linewidths=0)
+    plane.set(
+        title=f"{len(sample):,} of {len(scores):,} points",
+        xlabel="Component 1",
+        ylabel="Component 2",
+    )
+    return figure

@@ -1,0 +1,74 @@
+"""Loading and saving matrices."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize import _core
+from anysize._errors import InvalidInput
+from anysize._job import Job, PathLike, ProgressFunction, is_path, make_job, to_path
+from anysize.dense._files.read import read
+from anysize.dense._files.write import MatrixFile
+from anysize.dense._tensors import copy_into, to_tensor
+
+
+def load(
+    path: PathLike | Sequence[PathLike],
+    *,
+    points: Literal["rows", "columns"] | None = None,
+    header: bool | None = None,
+    host_memory: int | str | None = None,
+    scratch: PathLike | None = None,
+    progress: ProgressFunction | None = None,
+) -> NDArray[Any]:
+    """Reads .npy, HDF5, MAT, CSV, TSV, LibSVM, IDX or BIDMat files as one matrix, of any size.
+
+    The result maps the file, read-only, if that can be used as it is; large ones that must be decoded are
+    mapped from `scratch`. Write "file.h5:name" to choose a dataset or a MATLAB variable.
+
+    Parameters
+    ----------
+    path
+        A file, a pattern such as "part*.fmat.lz4", or several.
+    points
+        How the files hold their points. If it is given, points come out as rows.
+    header
+        Whether a table's first row names its columns, if that is not evident.
+    """
+    if points not in (None, "rows", "columns"):
+        raise InvalidInput(f"points is {points!r}. Give 'rows' or 'columns'.")
+    names = path if isinstance(path, Sequence) and not is_path(path) and path else [path]
+    job = make_job(host_memory=host_memory, scratch=scratch, progress=progress)
+    return read([[to_path(name, "path") for name in names]], job, points, header)[0]
+
+
+def fill_from(file: MatrixFile, matrix: _core.Tensor, job: Job) -> None:
+    def fill(out: _core.Tensor, axis: int, begin: int, end: int) -> None:
+        copy_into(out, matrix.slice(axis, begin, end, 1) if matrix.shape else matrix, job)
+
+    file.fill(matrix.shape, np.dtype(matrix.dtype), job, fill)
+
+
+def save(
+    path: PathLike,
+    array: Any,
+    *,
+    host_memory: int | str | None = None,
+    progress: ProgressFunction | None = None,
+) -> Path:
+    """Writes .npy, HDF5, CSV, TSV or one of BIDMat's formats, by the ending of the name.
+
+    The file appears whole or not at all.
+    """
+    target = to_path(path, "path")
+    file = MatrixFile(target)
+    job = make_job(host_memory=host_memory, progress=progress).beside(target)
+    matrix = to_tensor(array, "The array", job)
+    if not matrix.shape:
+        raise InvalidInput("The array has no axes. Give it at least one.")
+    fill_from(file, matrix, job)
+    file.commit()
+    return target
