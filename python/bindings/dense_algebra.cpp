@@ -52,6 +52,20 @@ void bind_dense_algebra(nb::module_& module) {
         return forward(call, dense::solve_triangular, a, b, how);
     });
 
+    module.def("dense_fft", [](nb::handle call, const Tensor& x, const std::vector<int>& axes,
+                               const dense::Shape& lengths, bool inverse, bool real, int norm) {
+        const dense::FftOptions how{axes, lengths, inverse, real,
+                                    static_cast<dense::FftNorm>(norm)};
+        return forward(call, dense::fft, x, how);
+    });
+    module.def("dense_convolve", [](nb::handle call, const Tensor& a, const Tensor& b, int mode) {
+        return forward(call, dense::convolve, a, b, static_cast<dense::ConvolveMode>(mode));
+    });
+    define<Tensor, Tensor>(module, "dense_kron", dense::kron);
+    module.def("dense_cdist", [](nb::handle call, const Tensor& x, const Tensor& y, int metric) {
+        return forward(call, dense::cdist, x, y, static_cast<dense::Distance>(metric));
+    });
+
     define<Tensor, Size>(module, "dense_pca", dense::pca);
     define<Tensor, Tensor, Tensor>(module, "dense_pca_transform", dense::pca_transform);
 }

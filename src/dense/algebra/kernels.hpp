@@ -131,27 +131,35 @@ struct FillDiagonals {
     }
 };
 
-/// Copies R out of a Householder factorisation, negating rows so that no diagonal is negative.
+/// z / |z|, or 1 for 0.
+ANYSIZE_HOST_DEVICE inline Number phase_of(Number z) {
+    if (z.imag == 0) {
+        return Number(z.real < 0 ? -1 : 1);
+    }
+    const double size = std::hypot(z.real, z.imag);
+    return {z.real / size, z.imag / size};
+}
+
+/// Copies R out of a Householder factorisation, dividing each row by the phase of its diagonal.
 struct ExtractR {
     Matrix factored;
     Matrix r;
 
     ANYSIZE_HOST_DEVICE void operator()(Size index) const {
         const auto [i, j] = r.position(index);
-        const Number sign(factored.get(i, i).real < 0 ? -1 : 1);
-        r.set(i, j, j >= i ? sign * factored.get(i, j) : Number(0));
+        const Number phase = phase_of(factored.get(i, i));
+        r.set(i, j, j >= i ? Number(phase.real, -phase.imag) * factored.get(i, j) : Number(0));
     }
 };
 
-/// Negates the columns of Q that match the rows which ExtractR negated.
+/// Multiplies the columns of Q by the phases that ExtractR took out of R.
 struct MatchSigns {
     Matrix q;
     Matrix diagonal;  ///< One row: that of the factorisation.
 
     ANYSIZE_HOST_DEVICE void operator()(Size index) const {
-        if (const auto [i, j] = q.position(index); diagonal.get(0, j).real < 0) {
-            q.set(i, j, Number(-1) * q.get(i, j));
-        }
+        const auto [i, j] = q.position(index);
+        q.set(i, j, phase_of(diagonal.get(0, j)) * q.get(i, j));
     }
 };
 

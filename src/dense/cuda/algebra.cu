@@ -1,5 +1,6 @@
 // Launches the small kernels of linear algebra and transforms, one thread for each index.
 #include "dense/algebra/kernels.hpp"
+#include "dense/transforms/kernels.hpp"
 #include "runtime/cuda/cuda_device.hpp"
 #include "runtime/cuda/warp.cuh"
 
@@ -26,5 +27,21 @@ template void for_each_on_gpu(Device&, std::string_view, Size, const FillDiagona
 template void for_each_on_gpu(Device&, std::string_view, Size, const ExtractR&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const MatchSigns&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const Centre&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const Scale&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const DropImaginary&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const NormaliseRows&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const MultiplyElements<float>&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const MultiplyElements<double>&);
+template void for_each_on_gpu(Device&, std::string_view, Size,
+                              const MultiplyElements<Complex<float>>&);
+template void for_each_on_gpu(Device&, std::string_view, Size,
+                              const MultiplyElements<Complex<double>>&);
+template void for_each_on_gpu(Device&, std::string_view, Size,
+                              const MultiplyElements<std::uint64_t>&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const ConvolveBox<float>&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const ConvolveBox<double>&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const ConvolveBox<Complex<float>>&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const ConvolveBox<Complex<double>>&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const ConvolveBox<std::uint64_t>&);
 
 }  // namespace anysize::dense::algebra

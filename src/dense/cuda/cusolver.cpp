@@ -1,6 +1,5 @@
 // The solver of a GPU: cuSOLVER, loaded at first use, and cuBLAS for triangular systems.
 #include <cusolverDn.h>
-#include <cusparse.h>
 #include <fmt/format.h>
 
 #include "dense/cuda/cublas.hpp"
@@ -12,13 +11,7 @@ namespace {
 using gpu::cuda_type;
 
 const Library& cusolver() {
-    static const Library library = [] {
-        // Loaded first, these are found wherever the toolkit is.
-        gpu::cublas();
-        Library::nvidia("nvJitLink", CUDART_VERSION / 1000);
-        Library::nvidia("cusparse", CUSPARSE_VER_MAJOR);
-        return Library::nvidia("cusolver", CUSOLVER_VER_MAJOR);
-    }();
+    static const Library library = Library::nvidia("cusolver", CUSOLVER_VER_MAJOR);
     return library;
 }
 

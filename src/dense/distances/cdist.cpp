@@ -1,0 +1,126 @@
+// Pairwise distances, in tiles of whole points. On the CPU a task takes 64 x 64 pairs, and turns a
+// slab of the second set on its side, so that the innermost loop runs over points and vectorises.
+#include <fmt/format.h>
+
+#include "dense/algebra/tiles.hpp"
+#include "dense/distances/pairs.hpp"
+#include "dense/transforms/kernels.hpp"
+
+namespace anysize::dense {
+namespace {
+
+using namespace algebra;
+
+constexpr Size side = 64;
+/// Differences in one tile: tens of milliseconds on a small GPU.
+constexpr Size most_differences = 16 * gib;
+
+template <Fold fold, class T>
+void measure_block(const Pairs<T>& pairs, Size top, Size left) {
+    const Size rows = std::min(side, pairs.x_count - top);
+    const Size cols = std::min(side, pairs.y_count - left);
+    T totals[side][side] = {};
+    T slab[side][side] = {};
+    for (Size first = 0; first < pairs.dimensions; first += side) {
+        const Size depth = std::min(side, pairs.dimensions - first);
+        for (Size j = 0; j < cols; ++j) {
+            for (Size k = 0; k < depth; ++k) {
+                slab[k][j] = pairs.y[((left + j) * pairs.dimensions) + first + k];
+            }
+        }
+        for (Size i = 0; i < rows; ++i) {
+            const T* point = pairs.x + ((top + i) * pairs.dimensions) + first;
+            for (Size k = 0; k < depth; ++k) {
+                for (Size j = 0; j < side; ++j) {
+                    totals[i][j] = folded<fold>(totals[i][j], point[k] - slab[k][j]);
+                }
+            }
+        }
+    }
+    for (Size i = 0; i < rows; ++i) {
+        std::transform(totals[i], totals[i] + cols,
+                       pairs.distances + ((top + i) * pairs.y_count) + left,
+                       [&](T total) { return finished(pairs.distance, total); });
+    }
+}
+
+void measure(Device& device, const Tensor& x, const Tensor& y, const Tensor& distances,
+             Distance distance) {
+    if constexpr (ANYSIZE_WITH_CUDA != 0) {
+        if (device.slot().is_gpu()) {
+            measure_on_gpu(device, x, y, distances, distance);
+            return;
+        }
+    }
+    const Size across = ceil_div(y.shape[0], side);
+    with_pairs(x, y, distances, distance, [&]<Fold fold, class T>(const Pairs<T>& pairs) {
+        dynamic_cast<CpuDevice&>(device).launch(
+            "measure pairs", ceil_div(x.shape[0], side) * across, device.slot().threads,
+            [&](Size task, int /*worker*/) {
+                measure_block<fold>(pairs, task / across * side, task % across * side);
+            });
+    });
+}
+
+void measure_all(Session& session, const Tensor& x, const Tensor& y, Distance distance,
+                 const Tensor& result) {
+    const Size d = x.shape[1];
+    const auto buffers = [&](Size step) {
+        const Size rows = std::min(step, x.shape[0]);
+        const Size cols = std::min(step, y.shape[0]);
+        BufferList list;
+        list.add("points of X", result.type, checked_mul(rows, d));
+        list.add("points of Y", result.type, checked_mul(cols, d));
+        list.add("distances", result.type, checked_mul(rows, cols));
+        return list;
+    };
+    const Size most = largest_that_fits(1, std::max(x.shape[0], y.shape[0]), [&](Size step) {
+        return std::min(step, x.shape[0]) * std::min(step, y.shape[0]) <= most_differences / d;
+    });
+    const Size step = largest_step(session, 1, most, buffers, streaming_bytes);
+    const Size across = ceil_div(y.shape[0], step);
+    const auto work = [&](Device& device, const Buffers& reserved, Size tile) {
+        const auto points = [&](const Tensor& all, Size index, std::string_view name) {
+            Tensor loaded = load(session, device, piece(all, 0, index, step), reserved.get(name));
+            if (distance == Distance::cosine) {
+                for_each(device, "normalise points", loaded.shape[0], NormaliseRows{Matrix(loaded)},
+                         side);
+            }
+            return loaded;
+        };
+        const Tensor target = piece(piece(result, 0, tile / across, step), 1, tile % across, step);
+        const Array distances = reserved.get("distances");
+        measure(device, points(x, tile / across, "points of X"),
+                points(y, tile % across, "points of Y"), Tensor::of(distances, target.shape),
+                distance);
+        device.finish();
+        store(session, device, distances, target);
+    };
+    share_tiles(session, "Measuring distances", buffers(step), ceil_div(x.shape[0], step) * across,
+                work);
+}
+
+}  // namespace
+
+Outcome<Tensor> cdist(const Tensor& x, const Tensor& y, Distance distance, const Output& output,
+                      const Options& options) {
+    require_rank(x, 2, "X");
+    require_rank(y, 2, "Y");
+    if (x.shape[1] != y.shape[1] || x.shape[1] == 0) {
+        throw InvalidInput(
+            fmt::format("The points of X have {} dimensions and those of Y have {}. Give the same "
+                        "number, of at least 1.",
+                        x.shape[1], y.shape[1]));
+    }
+    if (is_complex(x.type) || is_complex(y.type)) {
+        throw InvalidInput("X or Y is complex. Give real points, such as both parts side by side.");
+    }
+    return run("This distance matrix", {x, y}, output, options, [&](Session& session) {
+        Tensor result = separate_result(session, working_type(x.type, y.type),
+                                        {x.shape[0], y.shape[0]}, {x, y});
+        measure_all(session, x, y, distance, result);
+        return result;
+    });
+}
+
+}  // namespace anysize::dense
