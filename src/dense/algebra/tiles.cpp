@@ -68,6 +68,11 @@ Tensor load_as_it_lies(Session& session, Device& device, const Tensor& from, con
         .broadcast_to(from.shape);
 }
 
+Size most_transposed_bytes(Session& session) {
+    const HostMemory& host = session.job().host();
+    return host.has_set_budget() ? host.budget_bytes() / 4 : max_size;
+}
+
 Tensor by_columns(const Array& buffer, Size rows, Size cols) {
     return Tensor::of(buffer, {cols, rows}).transposed();
 }

@@ -34,6 +34,9 @@ std::vector<int> memory_order(const Tensor& tensor);
 /// Loads a tensor without transposing it, and an axis that is broadcast only once.
 Tensor load_as_it_lies(Session& session, Device& device, const Tensor& from, const Array& buffer);
 
+/// A limit on a tile that is transposed on its way, which keeps all its mapped pages resident.
+Size most_transposed_bytes(Session& session);
+
 /// The front of a buffer as a column-major matrix, which is what LAPACK takes.
 Tensor by_columns(const Array& buffer, Size rows, Size cols);
 Tensor load_columns(Session& session, Device& device, const Tensor& from, const Array& buffer);

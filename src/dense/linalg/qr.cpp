@@ -110,6 +110,7 @@ void factor(Session& session, const Tensor& a, const std::optional<Tensor>& q, c
     const Size height =
         largest_that_fits(std::min(m, std::max(2 * n, least_band)), m, [&](Size rows) {
             return band_buffers(session, r.type, rows, n).bytes() <= session.budget_bytes() &&
+                   rows * n <= most_transposed_bytes(session) / size_of(r.type) &&
                    is_countable(session.slot().is_gpu(), Routine::qr, r.type, rows, n);
         });
     const Size bands = ceil_div(m, height);

@@ -16,8 +16,11 @@ using namespace algebra;
 constexpr Size least_block = 16;
 
 /// A block of this side takes about a second at most, so Ctrl-C is answered.
-Size most_block(const Session& session, Size side) {
-    return std::min<Size>(side, session.slot().is_gpu() ? 16384 : 4096);
+Size most_block(Session& session, Type type, Size side) {
+    const Size most = std::min<Size>(side, session.slot().is_gpu() ? 16384 : 4096);
+    return largest_that_fits(std::min(least_block, most), most, [&](Size block) {
+        return block * block * size_of(type) <= most_transposed_bytes(session);
+    });
 }
 
 BufferList substitution_buffers(const Session& session, Type type, Size side, Size lines) {
@@ -37,7 +40,7 @@ void substitute(Session& session, const Tensor& triangle, const Tensor& x, Trian
     const auto buffers = [&](Size lines) {
         return substitution_buffers(session, x.type, triangle.shape[0], lines);
     };
-    const Size step = largest_step(session, 1, most_block(session, x.shape[axis]), buffers);
+    const Size step = largest_step(session, 1, most_block(session, x.type, x.shape[axis]), buffers);
     share_tiles(session, "Substituting", buffers(step), ceil_div(x.shape[axis], step),
                 [&](Device& device, const Buffers& reserved, Size tile) {
                     const Tensor part = piece(x, axis, tile, step);
@@ -80,10 +83,12 @@ void factor_block(Session& session, const Tensor& from, const Tensor& to, Size f
 
 void factor(Session& session, const Tensor& a, const Tensor& l) {
     const Size n = a.shape[0];
-    const Size step = largest_step(session, least_block, most_block(session, n), [&](Size side) {
-        return larger(cholesky_buffers(session, l.type, side),
-                      side < n ? substitution_buffers(session, l.type, side, side) : BufferList());
-    });
+    const Size step =
+        largest_step(session, least_block, most_block(session, l.type, n), [&](Size side) {
+            return larger(
+                cholesky_buffers(session, l.type, side),
+                side < n ? substitution_buffers(session, l.type, side, side) : BufferList());
+        });
     if (n > 0 && n <= step) {
         factor_block(session, a, l, 0);
         return;
@@ -113,9 +118,10 @@ void solve_in_place(Session& session, const Tensor& a, const Tensor& x,
     const Tensor applied = transposes ? a.transposed() : a;
     const Triangle triangle{'L', how.lower ? 'L' : 'U', "NTC"[static_cast<int>(how.transpose)],
                             how.unit_diagonal ? 'U' : 'N'};
-    const Size step = largest_step(session, least_block, most_block(session, n), [&](Size side) {
-        return substitution_buffers(session, x.type, side, std::min(side, x.shape[1]));
-    });
+    const Size step =
+        largest_step(session, least_block, most_block(session, x.type, n), [&](Size side) {
+            return substitution_buffers(session, x.type, side, std::min(side, x.shape[1]));
+        });
     for (Size done = 0; done < n && x.size() > 0; done += step) {
         const Size side = std::min(step, n - done);
         const Size begin = forwards ? done : n - done - side;
