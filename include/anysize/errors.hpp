@@ -19,6 +19,12 @@ public:
     using Error::Error;
 };
 
+/// An index lies outside its axis.
+class IndexOutOfRange : public InvalidInput {
+public:
+    using InvalidInput::InvalidInput;
+};
+
 /// No plan fits the device memory, the host memory or the disk.
 class DoesNotFit : public Error {
 public:

@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING
 
 from anysize import _core
 from anysize._engines import ENGINES as _ENGINES
-from anysize._errors import Cancelled, DeviceFault, DoesNotFit, Error, InvalidInput
+from anysize._errors import Cancelled, DeviceFault, DoesNotFit, Error, IndexOutOfRange, InvalidInput
 from anysize._job import Report, last_run, plan, release_memory
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ __all__ = [
     "DeviceFault",
     "DoesNotFit",
     "Error",
+    "IndexOutOfRange",
     "InvalidInput",
     "Report",
     "dense",

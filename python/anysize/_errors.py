@@ -13,6 +13,12 @@ class InvalidInput(Error, ValueError):
     __module__ = "anysize"
 
 
+class IndexOutOfRange(InvalidInput, IndexError):
+    """An index lies outside its axis, or does not suit the array."""
+
+    __module__ = "anysize"
+
+
 class DoesNotFit(Error):
     """No plan fits the device memory, the host memory or the disk.
 

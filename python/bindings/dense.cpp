@@ -123,7 +123,7 @@ void bind_dense(nb::module_& module) {
                          [&](const auto&... rest) { return dense::multiply(a, b, how, rest...); });
     });
 
-    // bind_dense_arrays(module);
+    bind_dense_arrays(module);
 
     bind_dense_algebra(module);
 

@@ -41,6 +41,8 @@ void raise(const char* name, const Error& error, Extra... extra) {
 void translate(const std::exception_ptr& exception, void* /*payload*/) {
     try {
         std::rethrow_exception(exception);
+    } catch (const IndexOutOfRange& error) {
+        raise("IndexOutOfRange", error);
     } catch (const InvalidInput& error) {
         raise("InvalidInput", error);
     } catch (const DoesNotFit& error) {

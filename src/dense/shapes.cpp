@@ -102,15 +102,15 @@ Size Boxes::first(Size box) const {
     return axis_ < 0 ? 0 : ((box / pieces_ * shape_[axis_]) + (box % pieces_ * step_)) * inner_;
 }
 
-Tensor Boxes::of(Size box, const Tensor& tensor) const {
+Tensor Boxes::of(Size box, const Tensor& tensor, int first_axis) const {
     if (axis_ < 0) {
         return tensor;
     }
     const Size begin = box % pieces_ * step_;
-    Tensor part = tensor.slice(axis_, begin, std::min(shape_[axis_], begin + step_));
+    Tensor part = tensor.slice(first_axis + axis_, begin, std::min(shape_[axis_], begin + step_));
     box /= pieces_;
     for (int axis = axis_ - 1; axis >= 0; box /= shape_[axis--]) {
-        part = part.slice(axis, box % shape_[axis], (box % shape_[axis]) + 1);
+        part = part.slice(first_axis + axis, box % shape_[axis], (box % shape_[axis]) + 1);
     }
     return part;
 }

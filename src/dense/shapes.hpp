@@ -80,8 +80,9 @@ public:
     /// The place of a box's first element, in C order.
     [[nodiscard]] Size first(Size box) const;
 
-    /// That box of a tensor of the whole shape. It keeps every axis.
-    [[nodiscard]] Tensor of(Size box, const Tensor& tensor) const;
+    /// That box of a tensor of the whole shape. It keeps every axis. The tensor may have more
+    /// axes, before `first_axis` and after the shape's, which stay whole.
+    [[nodiscard]] Tensor of(Size box, const Tensor& tensor, int first_axis = 0) const;
 
 private:
     Shape shape_;

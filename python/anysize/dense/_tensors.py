@@ -21,15 +21,16 @@ _DLPACK_CPU = (1, 3)  # ordinary and pinned host memory
 class ArrayBase:
     """What every operation needs of a `dense.Array`: its tensor, and the settings it hands on."""
 
-    __slots__ = ("_settings", "_tensor")
+    __slots__ = ("_read_only", "_settings", "_tensor")
     _tensor: _core.Tensor
     _settings: JobKeywords
+    _read_only: bool
     _public: ClassVar[type["ArrayBase"]]
 
     @staticmethod
-    def _wrap(tensor: _core.Tensor, settings: JobKeywords) -> Any:
+    def _wrap(tensor: _core.Tensor, settings: JobKeywords, read_only: bool = False) -> Any:
         array = object.__new__(ArrayBase._public)
-        array._tensor, array._settings = tensor, settings
+        array._tensor, array._settings, array._read_only = tensor, settings, read_only
         return array
 
 
@@ -94,6 +95,8 @@ def _from_dlpack(value: Any, name: str) -> _core.Tensor:
 def to_tensor(value: Any, name: str, job: Job, *, writes: bool = False) -> _core.Tensor:
     """Anything that NumPy or DLPack reads. To be written, it must be usable where it is."""
     if isinstance(value, ArrayBase):
+        if writes and value._read_only:
+            raise InvalidInput(f"{name} is read-only. Write to a copy of it.")
         return value._tensor
     if isinstance(value, _core.Tensor):
         return value

@@ -1,0 +1,156 @@
+"""Functions applied to each element, with NumPy's names, broadcasting and types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from anysize import _core
+from anysize._job import JobKeywords, plannable
+from anysize.dense._arguments import finish, promoted
+from anysize.dense._call import Call
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+#: The names that `Array.__array_ufunc__` answers to.
+UFUNCS = {"psi": "digamma", "true_divide": "divide", "fabs": "absolute"}
+
+# Their result does not have the operands' type, so a Python integer need not fit it.
+_WIDENING = {
+    "divide",
+    "arctan2",
+    "hypot",
+    "equal",
+    "not_equal",
+    "less",
+    "less_equal",
+    "greater",
+    "greater_equal",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+}
+_DOC = """NumPy's or SciPy's `{}` of each element, at any size.
+
+    It takes `dense.Array`, NumPy, CuPy and PyTorch arrays and numbers, and gives the same kind.
+    `out` may overlap an operand. The other keywords are those of every job: see `help(anysize)`.
+    """
+
+
+def apply(name: str, operands: Sequence[Any], out: Any, keywords: Mapping[str, Any]) -> Any:
+    call = Call(list(operands), keywords, out)
+    return finish(
+        call, _core.dense_elementwise(call, name, promoted(call, operands, name in _WIDENING))
+    )
+
+
+def _published(function: Callable[..., Any], name: str, public: str) -> Callable[..., Any]:
+    function.__name__ = function.__qualname__ = public
+    function.__doc__ = _DOC.format(name)
+    UFUNCS[name] = name
+    return plannable(function)
+
+
+def _unary(name: str) -> Callable[..., Any]:
+    def function(x: Any, /, out: Any = None, **keywords: Unpack[JobKeywords]) -> Any:
+        return apply(name, (x,), out, keywords)
+
+    return _published(function, name, name)
+
+
+def _binary(name: str, public: str | None = None) -> Callable[..., Any]:
+    def function(x: Any, y: Any, /, out: Any = None, **keywords: Unpack[JobKeywords]) -> Any:
+        return apply(name, (x, y), out, keywords)
+
+    return _published(function, name, public or name)
+
+
+times = _binary("multiply", "times")  # dense.multiply is the matrix product
+add = _binary("add")
+subtract = _binary("subtract")
+divide = _binary("divide")
+floor_divide = _binary("floor_divide")
+remainder = _binary("remainder")
+power = _binary("power")
+minimum = _binary("minimum")
+maximum = _binary("maximum")
+bitwise_and = _binary("bitwise_and")
+bitwise_or = _binary("bitwise_or")
+bitwise_xor = _binary("bitwise_xor")
+left_shift = _binary("left_shift")
+right_shift = _binary("right_shift")
+equal = _binary("equal")
+not_equal = _binary("not_equal")
+less = _binary("less")
+less_equal = _binary("less_equal")
+greater = _binary("greater")
+greater_equal = _binary("greater_equal")
+logical_and = _binary("logical_and")
+logical_or = _binary("logical_or")
+logical_xor = _binary("logical_xor")
+arctan2 = _binary("arctan2")
+hypot = _binary("hypot")
+
+negative = _unary("negative")
+positive = _unary("positive")
+absolute = _unary("absolute")
+square = _unary("square")
+conjugate = _unary("conjugate")
+invert = _unary("invert")
+isnan = _unary("isnan")
+isinf = _unary("isinf")
+isfinite = _unary("isfinite")
+logical_not = _unary("logical_not")
+sign = _unary("sign")
+floor = _unary("floor")
+ceil = _unary("ceil")
+rint = _unary("rint")
+trunc = _unary("trunc")
+sqrt = _unary("sqrt")
+exp = _unary("exp")
+expm1 = _unary("expm1")
+log = _unary("log")
+log1p = _unary("log1p")
+log2 = _unary("log2")
+log10 = _unary("log10")
+sin = _unary("sin")
+cos = _unary("cos")
+tan = _unary("tan")
+arcsin = _unary("arcsin")
+arccos = _unary("arccos")
+arctan = _unary("arctan")
+sinh = _unary("sinh")
+cosh = _unary("cosh")
+tanh = _unary("tanh")
+arcsinh = _unary("arcsinh")
+arccosh = _unary("arccosh")
+arctanh = _unary("arctanh")
+erf = _unary("erf")
+erfc = _unary("erfc")
+erfinv = _unary("erfinv")
+gamma = _unary("gamma")
+gammaln = _unary("gammaln")
+digamma = _unary("digamma")
+abs = absolute
+conj = conjugate
+
+
+@plannable
+def where(
+    condition: Any, x: Any, y: Any, /, out: Any = None, **keywords: Unpack[JobKeywords]
+) -> Any:
+    """Elements of `x` where `condition` is not zero, and of `y` elsewhere."""
+    call = Call([condition, x, y], keywords, out)
+    operands = [call.tensor(condition, "The condition"), *promoted(call, (x, y))]
+    return finish(call, _core.dense_elementwise(call, "where", operands))
+
+
+@plannable
+def clip(
+    x: Any, /, min: Any = None, max: Any = None, out: Any = None, **keywords: Unpack[JobKeywords]
+) -> Any:
+    """`x`, limited to the range from `min` to `max`. Either may be None."""
+    bounds = [bound for bound in (min, max) if bound is not None]
+    name = ("positive", "maximum" if max is None else "minimum", "clip")[len(bounds)]
+    return apply(name, (x, *bounds), out, keywords)

@@ -1,0 +1,89 @@
+"""Sorting, distinct values and histograms."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from anysize import _core
+from anysize._errors import InvalidInput
+from anysize._job import JobKeywords, plannable
+from anysize.dense._arguments import to_axis, to_integer
+from anysize.dense._call import Call
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def _sort(x: Any, axis: int | None, positions: bool, out: Any, keywords: JobKeywords) -> Any:
+    call = Call([x], keywords, out)
+    tensor = call.tensor(x, "x")
+    along = None if axis is None else to_axis(axis, len(tensor.shape))
+    return call.finish(_core.dense_sort(call, tensor, along, positions))
+
+
+@plannable
+def sort(
+    x: Any, /, axis: int | None = -1, *, out: Any = None, **keywords: Unpack[JobKeywords]
+) -> Any:
+    """A sorted copy, with NaN last: along an axis, or of all elements if that is None."""
+    return _sort(x, axis, False, out, keywords)
+
+
+@plannable
+def argsort(
+    x: Any, /, axis: int | None = -1, *, out: Any = None, **keywords: Unpack[JobKeywords]
+) -> Any:
+    """The indices that sort `x`. Equal elements keep their order."""
+    return _sort(x, axis, True, out, keywords)
+
+
+@plannable
+def unique(
+    x: Any,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    **keywords: Unpack[JobKeywords],
+) -> Any:
+    """The distinct values in rising order, with all NaNs as one.
+
+    On request, a tuple that adds where each first occurs in C order, each element's index among
+    the values, and how often each occurs.
+    """
+    call = Call([x], keywords)
+    wanted = bool(return_index), bool(return_inverse), bool(return_counts)
+    found, report = _core.dense_unique(call, call.tensor(x, "x"), *wanted)
+    return call.finish((found if any(wanted) else found[0], report))
+
+
+@plannable
+def histogram(
+    x: Any,
+    /,
+    bins: Any = 10,
+    range: tuple[float, float] | None = None,
+    *,
+    weights: Any = None,
+    **keywords: Unpack[JobKeywords],
+) -> Any:
+    """`(counts, edges)`, as in NumPy. Each bin holds its left edge, and the last its right one too.
+
+    `bins` is the rising edges, or a number of equal bins over `range`, which by default runs from
+    the least element to the greatest. With `weights`, of the shape of `x`, the counts are their
+    sums in float64.
+    """
+    call = Call([x, weights], keywords)
+    edges = None if np.ndim(bins) == 0 else call.tensor(bins, "bins")
+    count = to_integer(bins, "bins") if edges is None else 0
+    try:
+        low, high = (0, 0) if range is None else range
+        limits = None if range is None else (float(low), float(high))
+    except (TypeError, ValueError):
+        raise InvalidInput(f"range is {range!r}. Give the lowest and the highest edge.") from None
+    weighed = None if weights is None else call.tensor(weights, "weights")
+    return call.finish(
+        _core.dense_histogram(call, call.tensor(x, "x"), count, limits, edges, weighed)
+    )

@@ -1,0 +1,102 @@
+// Elementwise functions on the CPU. Operands with gaps are gathered a block at a time, so that each
+// function's loop is over contiguous elements, which the compiler vectorises.
+#include <utility>
+
+#include "dense/arrays/functions.hpp"
+
+namespace anysize::dense::arrays {
+namespace {
+
+constexpr Size block_elements = 512;
+
+/// Calls `visit(element, i)` for the `count` elements from `begin` on.
+template <class T, class Visit>
+void walk(const Strided<T>& elements, Size begin, Size count, const Visit& visit) {
+    const Size length = elements.layout.shape[elements.layout.rank - 1];
+    const Size stride = elements.layout.strides[0][elements.layout.rank - 1];
+    for (Size done = 0; done < count;) {
+        T* run = &elements[begin + done];
+        const Size run_count = std::min(count - done, length - ((begin + done) % length));
+        for (Size i = 0; i < run_count; ++i) {
+            visit(run[i * stride], done + i);
+        }
+        done += run_count;
+    }
+}
+
+template <class T>
+class BlockReader {
+public:
+    BlockReader(const Input<T>& input, Size count) : input_(&input) {
+        if (input.elements.data == nullptr) {
+            std::fill_n(block_, std::min(count, block_elements), input.constant);
+        }
+    }
+
+    const T* read(Size begin, Size count) {
+        if (input_->elements.data == nullptr) {
+            return block_;
+        }
+        if (input_->elements.has_step(1)) {
+            return input_->elements.data + begin;
+        }
+        walk(input_->elements, begin, count, [&](T element, Size i) { block_[i] = element; });
+        return block_;
+    }
+
+private:
+    const Input<T>* input_;
+    T block_[block_elements];
+};
+
+/// A `Fixed` function other than -1 takes the switch out of the loop.
+template <class Family, int Fixed>
+void map_block(Function function, const typename Family::First* x, const typename Family::Other* y,
+               const typename Family::Other* z, typename Family::Result* result, Size count) {
+    for (Size i = 0; i < count; ++i) {
+        result[i] =
+            Family::apply(Fixed < 0 ? function : static_cast<Function>(Fixed), x[i], y[i], z[i]);
+    }
+}
+
+template <class Family>
+auto loop_for(Function function) {
+    if constexpr (Family::first == Function::floor_divide) {
+        return &map_block<Family, -1>;
+    } else {
+        constexpr int first = static_cast<int>(Family::first);
+        return [&]<int... I>(std::integer_sequence<int, I...>) {
+            return std::array{&map_block<Family, first + I>...}[static_cast<int>(function) - first];
+        }(std::make_integer_sequence<int, static_cast<int>(Family::last) - first + 1>());
+    }
+}
+
+}  // namespace
+
+void map_on_cpu(Device& device, const Mapping& mapping) {
+    mapping.with_family([&]<class Family>() {
+        using Result = typename Family::Result;
+        const Input<typename Family::First> x(mapping.operands[0]);
+        const Input<typename Family::Other> y(mapping.operands[1]);
+        const Input<typename Family::Other> z(mapping.operands[2]);
+        const Strided<Result> result(mapping.result);
+        const auto loop = loop_for<Family>(mapping.function);
+        in_ranges(device, "map", mapping.result.size(), task_elements, [&](Size begin, Size end) {
+            BlockReader xs(x, end - begin);
+            BlockReader ys(y, end - begin);
+            BlockReader zs(z, end - begin);
+            for (Result block[block_elements]; begin < end; begin += block_elements) {
+                const Size count = std::min(block_elements, end - begin);
+                loop(mapping.function, xs.read(begin, count), ys.read(begin, count),
+                     zs.read(begin, count), result.has_step(1) ? result.data + begin : block,
+                     count);
+                if (!result.has_step(1)) {
+                    walk(result, begin, count,
+                         [&](Result& element, Size i) { element = block[i]; });
+                }
+            }
+        });
+    });
+}
+
+}  // namespace anysize::dense::arrays

@@ -1,0 +1,292 @@
+// Drives a reduction. Devices take groups of lanes in turn; when there is only one group, each
+// takes a stretch of it, and the first merges their totals.
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "dense/arrays/operations.hpp"
+#include "dense/arrays/reducers.hpp"
+
+namespace anysize::dense {
+namespace arrays {
+namespace {
+
+/// In the order of `Reduction`.
+constexpr std::string_view reduction_names[] = {"sum", "prod",   "mean",   "var", "std", "min",
+                                                "max", "argmin", "argmax", "any", "all"};
+constexpr std::string_view partials_name = "partial states";
+constexpr std::string_view totals_name = "total states";
+
+/// How finely to cut lanes: into enough parts to fill the device, none too short to pay for itself.
+struct Grain {
+    Size wanted_parts;
+    Size least_elements;
+};
+constexpr Grain gpu_rows{4096, 8192};      // a block for each part
+constexpr Grain gpu_columns{1 << 18, 64};  // a thread for each part
+constexpr Grain cpu_rows{1024, task_elements};
+constexpr Grain cpu_columns{1 << 16, 512};
+
+Size parts_of(const LaneShape& shape, bool on_gpu) {
+    const Grain rows = on_gpu ? gpu_rows : cpu_rows;
+    const Grain columns = on_gpu ? gpu_columns : cpu_columns;
+    const Grain grain = shape.inner == 1 ? rows : columns;
+    return std::max<Size>(
+        std::min(grain.wanted_parts / shape.lanes(), shape.length / grain.least_elements), 1);
+}
+
+bool gives_position(Reduction reduction) {
+    return reduction == Reduction::argmin || reduction == Reduction::argmax;
+}
+
+struct Types {
+    Type read;
+    Type written;  ///< By the kernel.
+    Type result;
+};
+
+Types types_of(Reduction reduction, Type type) {
+    const Type own = computed_as(type);
+    const bool whole = !is_value(own);
+    switch (reduction) {
+        case Reduction::sum:
+            return {own, whole ? Type::int64 : own, whole ? Type::int64 : type};
+        case Reduction::prod: {
+            const Type wide = whole ? Type::int64 : common_value_type(own, Type::float64);
+            return {wide, wide, whole ? wide : type};
+        }
+        case Reduction::mean:
+        case Reduction::var:
+        case Reduction::std: {
+            const Type real = is_double(own) || whole ? Type::float64 : Type::float32;
+            if (whole || (is_complex(own) && reduction != Reduction::mean)) {
+                return {whole ? real : own, real, real};
+            }
+            return {own, own, type};
+        }
+        case Reduction::any:
+        case Reduction::all:
+            return {Type::boolean, Type::boolean, Type::boolean};
+        default:
+            return gives_position(reduction) ? Types{own, Type::int64, Type::int64}
+                                             : Types{own, own, type};
+    }
+}
+
+/// An order of the axes that follows memory as far as it can while the reduced ones, which become
+/// [first, last), stay together.
+struct Arrangement {
+    std::vector<int> order;
+    int first = 0;
+    int last = 0;
+
+    Arrangement(const Tensor& x, const std::vector<int>& axes, bool keeps_order) : order(x.rank()) {
+        const auto kept = [&](int axis) { return std::ranges::find(axes, axis) == axes.end(); };
+        std::iota(order.begin(), order.end(), 0);
+        if (!keeps_order) {
+            std::ranges::stable_sort(order, std::greater(),
+                                     [&](int axis) { return std::abs(x.strides[axis]); });
+        }
+        const auto end = std::find_if_not(order.rbegin(), order.rend(), kept).base();
+        first = static_cast<int>(std::stable_partition(order.begin(), end, kept) - order.begin());
+        last = static_cast<int>(end - order.begin());
+    }
+};
+
+class Reducer {
+public:
+    Reducer(Session& session, const Reducing& reducing, Type written, const Tensor& x,
+            const Tensor& result, const Arrangement& axes)
+        : reducing_(reducing),
+          x_(x.permuted(axes.order)),
+          result_(result.permuted(axes.order)),
+          crew_(session, x.size(), {x, result}),
+          in_(crew_.port("elements", x_, reducing.type)),
+          out_(crew_.port("results", result_, written)),
+          state_bytes_(state_bytes(reducing)),
+          lanes_(x_.shape, axes.first, axes.last, crew_.tile_elements(in_.in_place, [&](Size n) {
+              return buffers(Lanes(x_.shape, axes.first, axes.last, n));
+          })) {}
+
+    void run() const {
+        const Size steps = lanes_.steps();
+        const Size shares = lanes_.groups() == 1 ? std::min<Size>(crew_.devices(), steps) : 1;
+        const auto work = [&](Size task, Worker& worker) {
+            const Size share = task % shares;
+            fold_steps(worker, task / shares, steps * share / shares, steps * (share + 1) / shares);
+        };
+        crew_.run("Reducing", buffers(lanes_), lanes_.groups() * shares, lanes_.groups() * steps,
+                  work, [&](std::vector<Worker>& workers) {
+                      for (Size share = 1; share < shares; ++share) {
+                          merge_totals(workers[0], workers[share], share + 1 == shares);
+                      }
+                  });
+    }
+
+private:
+    static Size state_bytes(const Reducing& reducing) {
+        Size bytes = 0;
+        reducing.with_reducer([&](const auto& reducer) { bytes = sizeof(reducer.start()); });
+        return bytes;
+    }
+
+    [[nodiscard]] BufferList buffers(const Lanes& lanes) const {
+        const LaneShape shape = lanes.largest();
+        BufferList list;
+        in_.add_to(list, shape.lanes() * shape.length);
+        out_.add_to(list, shape.lanes());
+        list.add(partials_name, Type::byte,
+                 parts_of(shape, crew_.on_gpu()) * shape.lanes() * state_bytes_);
+        if (lanes.steps() > 1) {
+            list.add(totals_name, Type::byte, shape.lanes() * state_bytes_);
+        }
+        return list;
+    }
+
+    /// Writes the results, if the tile `concludes` its lanes.
+    void fold(const Worker& worker, Folding tile, const Tensor& results, bool concludes) const {
+        tile.partials = worker.buffers.get(partials_name).data();
+        tile.totals = worker.buffers.get(totals_name).data();
+        tile.results = concludes ? worker.target(out_, results).data() : nullptr;
+        if (!crew_.on_gpu()) {
+            fold_on_cpu(*worker.device, reducing_, tile);
+        } else if constexpr (ANYSIZE_WITH_CUDA != 0) {
+            fold_on_gpu(*worker.device, reducing_, tile);
+        }
+        if (concludes) {
+            worker.write(out_, results);
+        }
+    }
+
+    void fold_steps(const Worker& worker, Size group, Size begin, Size end) const {
+        const Tensor elements = lanes_.group(group, x_);
+        const Tensor results = lanes_.group(group, result_);
+        const Size parts = parts_of(lanes_.largest(), crew_.on_gpu());
+        for (Size step = begin; step < end; ++step) {
+            if (step > begin) {
+                worker.device->finish();
+                worker.device->monitor().poll();
+            }
+            const Tensor tile = worker.read(in_, lanes_.step(step, elements));
+            fold(worker,
+                 {tile.data(), lanes_.shape_of(tile), lanes_.position(step), parts, nullptr,
+                  nullptr, step > begin, nullptr},
+                 results, begin == 0 && step + 1 == lanes_.steps());
+        }
+    }
+
+    void merge_totals(const Worker& first, const Worker& other, bool concludes) const {
+        const Array totals = other.buffers.get(totals_name);
+        load(*first.session, *first.device, Tensor::of(totals, {totals.size()}),
+             first.buffers.get(partials_name));
+        fold(first, {nullptr, lanes_.largest(), 0, 1, nullptr, nullptr, true, nullptr}, result_,
+             concludes);
+        first.device->finish();
+    }
+
+    Reducing reducing_;
+    Tensor x_;
+    Tensor result_;
+    Crew crew_;
+    Port in_;
+    Port out_;
+    Size state_bytes_;
+    Lanes lanes_;
+};
+
+/// What a reduction of no elements gives.
+double empty_value(Reduction reduction) {
+    switch (reduction) {
+        case Reduction::sum:
+        case Reduction::any:
+            return 0;
+        case Reduction::prod:
+        case Reduction::all:
+            return 1;
+        case Reduction::mean:
+        case Reduction::var:
+        case Reduction::std:
+            return std::numeric_limits<double>::quiet_NaN();
+        default:
+            throw InvalidInput(
+                fmt::format("There is no {} of no elements. Reduce along axes that have some.",
+                            reduction_names[static_cast<int>(reduction)]));
+    }
+}
+
+std::vector<int> all_axes(const Tensor& x) {
+    std::vector<int> axes(x.rank());
+    std::iota(axes.begin(), axes.end(), 0);
+    return axes;
+}
+
+}  // namespace
+
+void reduce(Session& session, Reduction reduction, const Tensor& x, const std::vector<int>& axes,
+            const Tensor& result, double ddof) {
+    double length = 1;
+    for (const int axis : axes) {
+        length *= static_cast<double>(x.shape[axis]);
+    }
+    if (length == 0) {
+        map(session, Function::positive, {constant(empty_value(reduction))}, result);
+    } else if (x.size() > 0) {
+        const Types types = types_of(reduction, x.type);
+        const double divisor = std::max(reduction == Reduction::mean ? length : length - ddof, 0.0);
+        Reducer(session, {reduction, types.read, reduction == Reduction::sum ? 1 : divisor},
+                types.written, x, result,
+                Arrangement(x, axes, gives_position(reduction) && axes.size() > 1))
+            .run();
+    }
+}
+
+Tensor reduced_on_host(Session& session, Reduction reduction, const Tensor& x, Type type) {
+    Tensor result = Tensor::of({std::make_shared<Complex<double>>(), 1, type}, Shape(x.rank(), 1));
+    if (!is_constant(x) || (reduction != Reduction::min && reduction != Reduction::max)) {
+        reduce(session, reduction, x, all_axes(x), result);
+    } else if (!session.planning()) {
+        with_type(type, [&]<class T>() { *result.as<T>() = first_element<T>(x); });
+    }
+    return result;
+}
+
+}  // namespace arrays
+
+Reduction reduction_named(std::string_view name) {
+    const auto* found = std::ranges::find(arrays::reduction_names, name);
+    if (found == std::end(arrays::reduction_names)) {
+        throw InvalidInput(fmt::format("There is no reduction '{}'.", name));
+    }
+    return static_cast<Reduction>(found - arrays::reduction_names);
+}
+
+Outcome<Tensor> reduce(Reduction reduction, const Tensor& x, const ReduceOptions& how,
+                       const Output& output, const Options& options) {
+    if (reduction >= Reduction::min && reduction <= Reduction::argmax) {
+        arrays::require_real(x, arrays::reduction_names[static_cast<int>(reduction)]);
+    }
+    std::vector<int> axes = how.axes.value_or(arrays::all_axes(x));
+    for (int& axis : axes) {
+        axis = arrays::checked_axis(axis, x);
+    }
+    std::ranges::sort(axes, std::greater());
+    if (const auto repeated = std::ranges::adjacent_find(axes); repeated != axes.end()) {
+        throw InvalidInput(fmt::format("Axis {} is given twice. Name each axis once.", *repeated));
+    }
+    Shape kept = x.shape;
+    Shape dropped = x.shape;
+    for (const int axis : axes) {
+        kept[axis] = 1;
+        dropped.erase(dropped.begin() + axis);
+    }
+    return run("This reduction", {x}, output, options, [&](Session& session) {
+        Tensor result =
+            arrays::result_of_kind(session, output, arrays::types_of(reduction, x.type).result,
+                                   how.keep_axes ? kept : dropped);
+        arrays::reduce(session, reduction, arrays::kept_safe(session, x, result), axes,
+                       *result.reshaped(kept), how.ddof);
+        return result;
+    });
+}
+
+}  // namespace anysize::dense

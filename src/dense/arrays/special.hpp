@@ -1,0 +1,106 @@
+// Functions that the standard library lacks on the host or on the device.
+#pragma once
+
+#include <numbers>
+
+#include "dense/arrays/arithmetic.hpp"
+
+namespace anysize::dense::arrays {
+
+ANYSIZE_HOST_DEVICE inline double log_gamma(double x) {
+#ifdef __CUDA_ARCH__
+    return ::lgamma(x);
+#else
+    int sign = 0;  // lgamma would write it to a global variable
+    return ::lgamma_r(x, &sign);
+#endif
+}
+
+/// Reflects negative arguments, steps up to 12, and sums the asymptotic series.
+ANYSIZE_HOST_DEVICE inline double digamma(double x) {
+    constexpr double pi = std::numbers::pi;
+    double sum = 0;
+    if (x < 0) {
+        const double fraction = x - std::rint(x);
+        if (fraction == 0) {
+            return std::numeric_limits<double>::quiet_NaN();
+        }
+        sum = -pi / std::tan(pi * fraction);
+        x = 1 - x;
+    }
+    while (x < 12) {
+        sum -= 1 / x;
+        x += 1;
+    }
+    // B(2k) / 2k, for k from 7 down to 1.
+    constexpr double terms[] = {1.0 / 12,  -691.0 / 32760, 1.0 / 132, -1.0 / 240,
+                                1.0 / 252, -1.0 / 120,     1.0 / 12};
+    double series = 0;
+    for (const double term : terms) {
+        series = (series + term) / (x * x);
+    }
+    return sum + std::log(x) - (0.5 / x) - series;
+}
+
+/// On the host, Halley's method from a guess that is within 1%.
+ANYSIZE_HOST_DEVICE inline double inverse_erf(double y) {
+#ifdef __CUDA_ARCH__
+    return ::erfinv(y);
+#else
+    const double size = std::fabs(y);
+    if (!(size < 1)) {
+        return y * (size == 1 ? std::numeric_limits<double>::infinity()
+                              : std::numeric_limits<double>::quiet_NaN());
+    }
+    constexpr double slope_at_0 = 2 * std::numbers::inv_sqrtpi;
+    constexpr double a = 0.147;  // of Winitzki's approximation
+    const double tail = std::log1p(-size * size);
+    const double middle = (2 / (std::numbers::pi * a)) + (tail / 2);
+    double x = size < 0.01 ? size / slope_at_0
+                           : std::sqrt(std::sqrt((middle * middle) - (tail / a)) - middle);
+    for (int step = 0; step < 4; ++step) {
+        const double error = size < 0.5 ? std::erf(x) - size : (1 - size) - std::erfc(x);
+        x -= error / ((slope_at_0 * std::exp(-x * x)) + (x * error));
+    }
+    return std::copysign(x, y);
+#endif
+}
+
+template <Real T>
+ANYSIZE_HOST_DEVICE Complex<T> complex_exp(Complex<T> z) {
+    const T size = std::exp(z.real);
+    return {size * std::cos(z.imag), z.imag == 0 ? z.imag : size * std::sin(z.imag)};
+}
+
+template <Real T>
+ANYSIZE_HOST_DEVICE Complex<T> complex_log(Complex<T> z) {
+    return {std::log(std::hypot(z.real, z.imag)), std::atan2(z.imag, z.real)};
+}
+
+template <Real T>
+ANYSIZE_HOST_DEVICE Complex<T> complex_sqrt(Complex<T> z) {
+    const T large = std::sqrt((std::hypot(z.real, z.imag) / 2) + (std::fabs(z.real) / 2));
+    const T small = large == 0 ? 0 : std::fabs(z.imag) / (2 * large);
+    return {z.real < 0 ? small : large, std::copysign(z.real < 0 ? large : small, z.imag)};
+}
+
+/// By repeated squaring.
+template <class T>
+ANYSIZE_HOST_DEVICE T whole_power(T base, Size exponent) {
+    T result = cast<T>(1);
+    for (; exponent > 0; exponent /= 2) {
+        result = exponent % 2 != 0 ? times(result, base) : result;
+        base = times(base, base);
+    }
+    return result;
+}
+
+template <Real T>
+ANYSIZE_HOST_DEVICE Complex<T> complex_power(Complex<T> z, Complex<T> w) {
+    if (w.imag == 0 && w.real >= 0 && w.real < 100 && w.real == std::floor(w.real)) {
+        return whole_power(z, static_cast<Size>(w.real));
+    }
+    return z.real == 0 && z.imag == 0 && w.real > 0 ? z : complex_exp(w * complex_log(z));
+}
+
+}  // namespace anysize::dense::arrays
