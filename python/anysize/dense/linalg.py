@@ -68,8 +68,8 @@ def solve_triangular(
     """
     how = bool(lower), index_of(trans, "trans", [0, 1, 2, "N", "T", "C"]) % 3, bool(unit_diagonal)
     call = Call([a, b], keywords, out)
-    operands = call.tensor(a, "A"), call.tensor(b, "B")
-    return call.finish(_core.dense_solve_triangular(call, *operands, *how))
+    matrix, sides = call.tensor(a, "A"), call.tensor(b, "B")
+    return call.finish(_core.dense_solve_triangular(call, matrix, sides, *how))
 
 
 @plannable

@@ -105,7 +105,7 @@ struct FindFault {
         const bool faulty =
             zeros ? z.real == 0 && z.imag == 0 : !std::isfinite(z.real) || !std::isfinite(z.imag);
         if (faulty && part.has(i, j)) {
-            const auto place = static_cast<unsigned long long>((i * a.cols) + j);
+            [[maybe_unused]] const unsigned long long place = (i * a.cols) + j;
 #ifdef __CUDA_ARCH__
             atomicMin(first, place);
 #elif !defined(__CUDACC__)

@@ -52,8 +52,8 @@ __global__ void __launch_bounds__(threads) measure_pairs(Pairs<T> pairs, Size ac
         }
         for (int i = 0; i < each; ++i) {
             for (int j = 0; j < each; ++j) {
-                const Size x = top + row + (i * lanes);
-                const Size y = left + col + (j * lanes);
+                const Size x = top + row + (Size{i} * lanes);
+                const Size y = left + col + (Size{j} * lanes);
                 if (x < pairs.x_count && y < pairs.y_count) {
                     pairs.distances[(x * pairs.y_count) + y] =
                         finished(pairs.distance, totals[i][j]);
