@@ -24,7 +24,8 @@ def _sample(matrix: Any, job: Job, rows: int = _MOST_ROWS) -> NDArray[Any]:
 
 def _panels() -> tuple[Figure, Any, Any]:
     figure = Figure(figsize=(10, 4.2), layout="constrained")
-    return figure, *figure.subplots(1, 2)
+    left, right = figure.subplots(1, 2)
+    return figure, left, right
 
 
 def clusters(x: Any, found: Any, job: Job) -> Figure:

@@ -105,15 +105,15 @@ def multiply(
     flags = bool(conjugate_a), bool(conjugate_b), precision == "tf32"
     how = How(complex(alpha), complex(beta), *flags)
     path = to_path(out, "out") if is_path(out) else None
-    file = path and MatrixFile(path)
+    file = MatrixFile(path) if path else None
     call = Call([a, b], keywords, None if path else out)
     call.job = call.job.beside(path) if path else call.job
     left, right = call.tensor(a, "A"), call.tensor(b, "B")
     left = left.transposed() if transpose_a else left
     right = right.transposed() if transpose_b else right
     if path:
-        report = multiply_to_file(file, left, right, how, call.job)
-        return report if call.job.plan_only else path
+        planned = multiply_to_file(file, left, right, how, call.job)
+        return planned if call.job.plan_only else path
 
     # A vector is a matrix of one row on the left, or of one column on the right.
     added = [axis for axis, operand in enumerate((left, right)) if len(operand.shape) == 1]

@@ -91,19 +91,22 @@ void gemm(Device& device, const Gemm& product, const Array& workspace) {
                 device.slot().profile.compute_capability >= 80
             ? CUBLAS_COMPUTE_32F_FAST_TF32
             : CUBLAS_COMPUTE_32F;
-    // A real scalar is the first half of a complex one.
-    const std::complex<float> narrow_alpha(product.alpha);
-    const std::complex<float> narrow_beta(product.beta);
-    const auto scalar = [&](const void* wide_value, const void* narrow_value) {
-        return wide ? wide_value : narrow_value;
+    // A real scalar is the first half of a complex one. cuBLAS needs its own types' alignment.
+    const auto in_double = [](std::complex<double> z) {
+        return cuDoubleComplex{z.real(), z.imag()};
+    };
+    const std::array wide_scalars{in_double(product.alpha), in_double(product.beta)};
+    const std::array narrow_scalars{cuComplexDoubleToFloat(wide_scalars[0]),
+                                    cuComplexDoubleToFloat(wide_scalars[1])};
+    const auto scalar = [&](int i) {
+        return wide ? static_cast<const void*>(&wide_scalars.at(i)) : &narrow_scalars.at(i);
     };
     with_cublas(device, "gemm", workspace, [&](cublasHandle_t handle) {
-        return api().gemm(
-            handle, operation_of(call.a.operation), operation_of(call.b.operation), call.m, call.n,
-            call.k, scalar(&product.alpha, &narrow_alpha), call.a.data, cuda_type(product.a.type),
-            call.a.leading, call.b.data, cuda_type(product.b.type), call.b.leading,
-            scalar(&product.beta, &narrow_beta), call.c, cuda_type(product.c.type), call.c_leading,
-            wide ? CUBLAS_COMPUTE_64F : narrow_compute, CUBLAS_GEMM_DEFAULT);
+        return api().gemm(handle, operation_of(call.a.operation), operation_of(call.b.operation),
+                          call.m, call.n, call.k, scalar(0), call.a.data, cuda_type(product.a.type),
+                          call.a.leading, call.b.data, cuda_type(product.b.type), call.b.leading,
+                          scalar(1), call.c, cuda_type(product.c.type), call.c_leading,
+                          wide ? CUBLAS_COMPUTE_64F : narrow_compute, CUBLAS_GEMM_DEFAULT);
     });
 }
 

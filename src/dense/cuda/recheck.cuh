@@ -8,6 +8,8 @@
 
 namespace anysize::dense::mining::gpu {
 
+inline constexpr int lanes_per_key = 8;
+
 template <class T>
 struct Recheck {
     const T* queries;
@@ -25,7 +27,41 @@ struct Recheck {
     int features;
     int steps;
     bool fresh;
+
+    [[nodiscard]] __device__ float margin(const QueryFacts& query, int group) const {
+        return segments[group / groups_per_segment].margin(query, steps);
+    }
+
+    /// Each set of `lanes_per_key` lanes gets the key of its own pair. A reference past the end
+    /// gives a key that means nothing.
+    template <Metric metric>
+    [[nodiscard]] __device__ T exact_key(Size row, int reference) const {
+        const T* query = queries + (row * features);
+        const T* other = references + (Size{reference} * features);
+        KeySums<T> sums;
+#pragma unroll 16
+        for (int i = lane_id() % lanes_per_key; i < (reference < reference_count ? features : 0);
+             i += lanes_per_key) {
+            sums.template add<metric>(query[i], other[i]);
+        }
+        sums.main = cuda::warp_sum(sums.main, lanes_per_key);
+        if constexpr (metric == Metric::cosine) {
+            sums.query = cuda::warp_sum(sums.query, lanes_per_key);
+            sums.reference = cuda::warp_sum(sums.reference, lanes_per_key);
+        }
+        return sums.template key<metric>();
+    }
 };
+
+__device__ inline int reference_at(int group, int place) {
+    constexpr int groups = groups_per_segment;
+    return (group / groups * static_cast<int>(references_per_segment)) +
+           reference_in_segment(group % groups, place);
+}
+
+__device__ inline int best_reference(int group, const TopTwo& top) {
+    return reference_at(group, static_cast<int>(__float_as_uint(top.best) & place_mask));
+}
 
 /// One query's sorted list in global memory, kept by a whole warp.
 template <class T>
@@ -49,16 +85,6 @@ public:
 
     /// Every lane passes the same entry, which the list admits.
     __device__ void insert(T key, Size index) {
-        if (k_ == 1) {
-            __syncwarp();
-            if (lane_id() == 0) {
-                *keys_ = key;
-                *indices_ = index;
-            }
-            worst_key_ = key;
-            worst_index_ = index;
-            return;
-        }
         for (Size i = k_ - 1 - lane_id();; i -= warp_size) {
             const bool yields = i >= 0 && comes_before(key, index, keys_[i], indices_[i]);
             const bool shifts =
@@ -128,12 +154,10 @@ __device__ float kth_bound(Size k, int count, const Lowest& lowest) {
 
 template <class T, Metric metric>
 __global__ void recheck(Recheck<T> work) {
-    constexpr int lanes_per_key = 8;
     constexpr int keys_at_once = warp_size / lanes_per_key;
     const int own_key = lane_id() / lanes_per_key;
     for (Size row = cuda::thread_in_grid() / warp_size; row < work.query_count;
          row += cuda::threads_in_grid() / warp_size) {
-        const T* query = work.queries + (row * work.features);
         const TopTwo* groups = work.groups + (row * work.group_count);
         const QueryFacts facts = work.facts[row];
         BestList<T> list(work.keys + (row * work.k), work.indices + (row * work.k), work.k,
@@ -142,19 +166,7 @@ __global__ void recheck(Recheck<T> work) {
         // Each set of lanes offers one reference, or none if that is past the end.
         const auto offer = [&](int reference) {
             const bool exists = reference < work.reference_count;
-            const T* other = work.references + (Size{reference} * work.features);
-            KeySums<T> sums;
-#pragma unroll 8
-            for (int i = lane_id() % lanes_per_key; i < (exists ? work.features : 0);
-                 i += lanes_per_key) {
-                sums.template add<metric>(query[i], other[i]);
-            }
-            sums.main = cuda::warp_sum(sums.main, lanes_per_key);
-            if constexpr (metric == Metric::cosine) {
-                sums.query = cuda::warp_sum(sums.query, lanes_per_key);
-                sums.reference = cuda::warp_sum(sums.reference, lanes_per_key);
-            }
-            const T key = sums.template key<metric>();
+            const T key = work.template exact_key<metric>(row, reference);
             const bool leads = exists && lane_id() % lanes_per_key == 0;
             for (unsigned waiting = __ballot_sync(
                      all_lanes, leads && list.admits(key, work.first_index + reference));
@@ -168,14 +180,7 @@ __global__ void recheck(Recheck<T> work) {
             }
         };
 
-        const auto margin = [&](int g) {
-            return work.segments[g / groups_per_segment].margin(facts, work.steps);
-        };
-        const auto reference_at = [](int g, int place) {
-            return (g / static_cast<int>(groups_per_segment) *
-                    static_cast<int>(references_per_segment)) +
-                   reference_in_segment(g % static_cast<int>(groups_per_segment), place);
-        };
+        const auto margin = [&](int g) { return work.margin(facts, g); };
         const float bound =
             kth_bound(work.k, work.group_count, [&](int g) { return groups[g].best - margin(g); });
         for (int first = 0; first < work.group_count; first += warp_size) {
@@ -184,8 +189,7 @@ __global__ void recheck(Recheck<T> work) {
             const float least = bound - margin(g);
             const bool is_own = first + lane_id() < work.group_count;
             const bool whole = is_own && top.second >= least;
-            const int best =
-                reference_at(g, static_cast<int>(__float_as_uint(top.best) & place_mask));
+            const int best = best_reference(g, top);
 
             for (unsigned waiting = __ballot_sync(all_lanes, is_own && !whole && top.best >= least);
                  waiting != 0;) {
@@ -205,6 +209,60 @@ __global__ void recheck(Recheck<T> work) {
                     offer(reference_at(group, place + own_key));
                 }
             }
+        }
+    }
+}
+
+/// The same for k = 1 among few groups, as in k-means, where a few lanes are enough for a query.
+template <class T, Metric metric>
+__global__ void recheck_nearest(Recheck<T> work) {
+    const int own = lane_id() % lanes_per_key;
+    const int first_lane = lane_id() - own;
+    for (Size slot = cuda::thread_in_grid() / lanes_per_key;
+         slot - (lane_id() / lanes_per_key) < work.query_count;
+         slot += cuda::threads_in_grid() / lanes_per_key) {
+        const Size row = min(slot, Size{work.query_count - 1});
+        const TopTwo* groups = work.groups + (row * work.group_count);
+        const QueryFacts facts = work.facts[row];
+        T best_key = work.fresh ? std::numeric_limits<T>::infinity() : work.keys[row];
+        Size best_index = work.fresh ? 0 : work.indices[row];
+        float bound = no_score;
+        for (int g = own; g < work.group_count; g += lanes_per_key) {
+            bound = fmaxf(bound, groups[g].best - work.margin(facts, g));
+        }
+        bound = cuda::warp_max(bound, lanes_per_key);
+
+        // Each lane finds its next group that could win, and the lanes of a query take turns.
+        for (int g = own, place = 0;;) {
+            while (g < work.group_count && !(groups[g].best >= bound - work.margin(facts, g))) {
+                g += lanes_per_key;
+            }
+            const unsigned waiting = __ballot_sync(all_lanes, g < work.group_count);
+            if (waiting == 0) {
+                break;
+            }
+            const int turn =
+                __ffs(static_cast<int>((waiting >> first_lane) & ((1U << lanes_per_key) - 1))) - 1;
+            int reference = work.reference_count;
+            if (own == turn) {
+                const bool whole = groups[g].second >= bound - work.margin(facts, g);
+                reference = whole ? reference_at(g, place) : best_reference(g, groups[g]);
+                place = whole && reference < work.reference_count
+                            ? (place + 1) % references_per_group
+                            : 0;
+                g += place == 0 ? lanes_per_key : 0;
+            }
+            reference = __shfl_sync(all_lanes, reference, first_lane + max(turn, 0));
+            const T key = work.template exact_key<metric>(row, reference);
+            if (reference < work.reference_count &&
+                comes_before(key, work.first_index + reference, best_key, best_index)) {
+                best_key = key;
+                best_index = work.first_index + reference;
+            }
+        }
+        if (own == 0 && slot == row) {
+            work.keys[row] = best_key;
+            work.indices[row] = best_index;
         }
     }
 }

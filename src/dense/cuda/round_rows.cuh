@@ -94,11 +94,12 @@ public:
     }
 
     /// Stores the scaled row, and returns its length and that of its error.
+    template <bool is_query>
     __device__ float2 round_into(uint4* fragments, T scale) const {
+        const int padded_features = rows_.steps * static_cast<int>(features_per_fragment);
         float length = 0;
         float error = 0;
-        for (int first = own_feature();
-             row_ < rows_.padded_count && first < rows_.steps * features_per_fragment;
+        for (int first = own_feature(); first - own_feature() < padded_features;
              first += lanes_per_row * features_per_lane) {
             unsigned words[features_per_lane / 2] = {};
 #pragma unroll
@@ -110,8 +111,19 @@ public:
                 error += (value - float(rounded)) * (value - float(rounded));
                 words[i / 2] |= unsigned{rounded.bits} << (16 * (i % 2));
             }
-            fragments[fragment_index(row_, first, rows_.steps)] = {words[0], words[1], words[2],
-                                                                   words[3]};
+            uint4 packed{words[0], words[1], words[2], words[3]};
+            if constexpr (is_query) {
+                const bool odd = row_ % 2 != 0;
+                const unsigned x =
+                    __shfl_xor_sync(all_lanes, odd ? words[0] : words[2], lanes_per_row);
+                const unsigned y =
+                    __shfl_xor_sync(all_lanes, odd ? words[1] : words[3], lanes_per_row);
+                packed = odd ? uint4{x, words[2], y, words[3]} : uint4{words[0], x, words[1], y};
+            }
+            if (row_ < rows_.padded_count && first < padded_features) {
+                fragments[is_query ? query_fragment_index(row_, first, rows_.steps)
+                                   : fragment_index(row_, first, rows_.steps)] = packed;
+            }
         }
         return {sqrtf(cuda::warp_sum(length, lanes_per_row)),
                 sqrtf(cuda::warp_sum(error, lanes_per_row))};
@@ -178,7 +190,7 @@ __global__ void round_references(Rows<T> rows, const Findings* findings, Segment
                                  uint4* fragments, float* biases) {
     const double scale = scale_for<T>(findings->largest);
     for_each_row(rows, [&](Size row, const RowReader<T>& reader, bool leads) {
-        const float2 lengths = reader.round_into(fragments, static_cast<T>(scale));
+        const float2 lengths = reader.template round_into<false>(fragments, static_cast<T>(scale));
         const auto bias = static_cast<float>(reader.bias() * scale * scale);
         if (leads) {
             Segment& segment = segments[row / references_per_segment];
@@ -199,7 +211,7 @@ __global__ void round_queries(Rows<T> rows, const Findings* findings, uint4* fra
     for_each_row(rows, [&](Size row, const RowReader<T>& reader, bool leads) {
         const T largest = reader.largest();
         const double scale = largest < limit ? unit : scale_for<T>(largest);
-        const float2 lengths = reader.round_into(fragments, static_cast<T>(scale));
+        const float2 lengths = reader.template round_into<true>(fragments, static_cast<T>(scale));
         if (leads) {
             const float ratio =
                 largest < limit ? 1 : fmaxf(static_cast<float>(scale / unit), least_query_scale);

@@ -12,6 +12,7 @@ using cuda::Shape;
 
 /// Tasks for each multiprocessor, so that the last ones leave little idle.
 constexpr int tasks_per_multiprocessor = 32;
+constexpr int most_groups_for_few_lanes = 256;
 
 /// Offsets from the centre, in float64, make the order of the atomic sums immaterial.
 template <class T>
@@ -96,8 +97,10 @@ public:
                                   steps_,
                                   fresh};
             with_metric(search_.metric, [&]<Metric metric>() {
-                device_->launch("recheck", recheck<T, metric>,
-                                Shape::items(batch.count * warp_size), work);
+                const bool few = search_.k == 1 && work.group_count <= most_groups_for_few_lanes;
+                device_->launch("recheck", few ? recheck_nearest<T, metric> : recheck<T, metric>,
+                                Shape::items(batch.count * (few ? lanes_per_key : warp_size)),
+                                work);
             });
             device_->finish();
             device_->monitor().advance(batch.count * references_.count);

@@ -50,12 +50,22 @@ __device__ inline int reference_in_segment(int group, int place) {
     return (place / 2 * static_cast<int>(rows_per_fragment)) + (2 * group) + (place % 2);
 }
 
-/// Fragment (r / 8, f / 32) holds row r's features f to f + 7 in lane 4 (r % 8) + f % 32 / 8. Both
-/// sides use the same order of features, which is all that a dot product needs.
+/// Of references, fragment (r / 8, f / 32) holds row r's features f to f + 7 in lane
+/// 4 (r % 8) + f % 32 / 8. Both sides use the same order of features, which is all that a dot
+/// product needs.
 __device__ inline Size fragment_index(Size row, int feature, int steps) {
     const Size fragment = (row / rows_per_fragment * steps) + (feature / features_per_fragment);
     return (fragment * warp_size) + (row % rows_per_fragment * 4) +
            (feature % features_per_fragment / 8);
+}
+
+/// Queries go in pairs, whose words alternate, so that 16 bytes are one operand of `mma` as they
+/// are. The even row's place has both rows' first 4 features, and the odd row's their last 4.
+__device__ inline Size query_fragment_index(Size row, int feature, int steps) {
+    const Size pair = row % (2 * rows_per_fragment) / 2;
+    return fragment_index(
+        ((row / (2 * rows_per_fragment) * 2) + (row % 2)) * rows_per_fragment + pair, feature,
+        steps);
 }
 
 struct Shortlist {
@@ -74,15 +84,14 @@ struct Shortlist {
 /// sums += a · b for 16 queries, 8 references and 16 features. Where there are no tensor cores,
 /// lanes trade their parts of the same fragments.
 template <bool tensor_cores>
-__device__ __forceinline__ void multiply_add(float (&sums)[4], unsigned upper_0, unsigned lower_0,
-                                             unsigned upper_1, unsigned lower_1, unsigned b_0,
+__device__ __forceinline__ void multiply_add(float (&sums)[4], uint4 queries, unsigned b_0,
                                              unsigned b_1) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
     if constexpr (tensor_cores) {
         asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
             "{%8, %9}, {%0, %1, %2, %3};"
             : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-            : "r"(upper_0), "r"(lower_0), "r"(upper_1), "r"(lower_1), "r"(b_0), "r"(b_1));
+            : "r"(queries.x), "r"(queries.y), "r"(queries.z), "r"(queries.w), "r"(b_0), "r"(b_1));
         return;
     }
 #endif
@@ -98,10 +107,10 @@ __device__ __forceinline__ void multiply_add(float (&sums)[4], unsigned upper_0,
 #pragma unroll 1
     for (int part = 0; part < 4; ++part) {
         const int query_lane = (lane_id() & ~3) + part;
-        const unsigned a[4] = {__shfl_sync(all_lanes, upper_0, query_lane),
-                               __shfl_sync(all_lanes, upper_1, query_lane),
-                               __shfl_sync(all_lanes, lower_0, query_lane),
-                               __shfl_sync(all_lanes, lower_1, query_lane)};
+        const unsigned a[4] = {__shfl_sync(all_lanes, queries.x, query_lane),
+                               __shfl_sync(all_lanes, queries.z, query_lane),
+                               __shfl_sync(all_lanes, queries.y, query_lane),
+                               __shfl_sync(all_lanes, queries.w, query_lane)};
 #pragma unroll
         for (int column = 0; column < 2; ++column) {
             const int reference_lane = (((2 * (lane_id() % 4)) + column) * 4) + part;
@@ -113,18 +122,17 @@ __device__ __forceinline__ void multiply_add(float (&sums)[4], unsigned upper_0,
     }
 }
 
-/// One warp's 64 queries, as 8 fragments of 8 rows. A lane has one row of each.
+/// One warp's 64 queries, as 8 fragments. A lane has the scores of a pair of rows in every 16.
 template <bool tensor_cores>
 class WarpScores {
 public:
     static constexpr int fragments = queries_per_warp / rows_per_fragment;
     using Sums = float[fragments / 2][4];
 
-    __device__ WarpScores(const Shortlist& list, int tile)
-        : list_(list), first_row_((Size{tile} * queries_per_warp) + (lane_id() / 4)) {
+    __device__ WarpScores(const Shortlist& list, int tile) : list_(list), tile_(tile) {
 #pragma unroll
         for (int f = 0; f < fragments; ++f) {
-            scales_[f] = list.facts[first_row_ + (f * rows_per_fragment)].scale;
+            scales_[f] = list.facts[row_of(f)].scale;
             tops_[f] = {no_score, no_score};
         }
     }
@@ -132,16 +140,16 @@ public:
     __device__ void load_queries(uint4 (&a)[fragments], int step) const {
 #pragma unroll
         for (int f = 0; f < fragments; ++f) {
-            a[f] = list_.queries[(((first_row_ / rows_per_fragment + f) * list_.steps + step) *
-                                  warp_size) +
-                                 lane_id()];
+            a[f] =
+                list_.queries[(((Size{tile_} * fragments + f) * list_.steps + step) * warp_size) +
+                              lane_id()];
         }
     }
 
-    [[nodiscard]] __device__ uint4 load_references(int first, int step) const {
-        return __ldg(list_.references +
-                     ((Size{first} / rows_per_fragment * list_.steps + step) * warp_size) +
-                     lane_id());
+    /// A lane's part of the 8 references from `first`. Each step is a warp's width further on.
+    [[nodiscard]] __device__ const uint4* references_from(int first, int steps) const {
+        const unsigned fragment = static_cast<unsigned>(first) / unsigned{rows_per_fragment};
+        return list_.references + lane_id() + (Size{fragment} * (steps * warp_size));
     }
 
     [[nodiscard]] __device__ float2 load_biases(int first) const {
@@ -159,13 +167,11 @@ public:
     static __device__ __forceinline__ void add(Sums& sums, const uint4 (&a)[fragments], uint4 b) {
 #pragma unroll
         for (int f = 0; f < fragments; f += 2) {
-            multiply_add<tensor_cores>(sums[f / 2], a[f].x, a[f + 1].x, a[f].y, a[f + 1].y, b.x,
-                                       b.y);
+            multiply_add<tensor_cores>(sums[f / 2], a[f], b.x, b.y);
         }
 #pragma unroll
         for (int f = 0; f < fragments; f += 2) {
-            multiply_add<tensor_cores>(sums[f / 2], a[f].z, a[f + 1].z, a[f].w, a[f + 1].w, b.z,
-                                       b.w);
+            multiply_add<tensor_cores>(sums[f / 2], a[f + 1], b.z, b.w);
         }
     }
 
@@ -182,7 +188,7 @@ public:
     __device__ void end_segment(int segment) {
 #pragma unroll
         for (int f = 0; f < fragments; ++f) {
-            const Size row = first_row_ + (f * rows_per_fragment);
+            const Size row = row_of(f);
             list_
                 .groups[((row * list_.segments + segment) * groups_per_segment) + (lane_id() % 4)] =
                 tops_[f];
@@ -191,8 +197,13 @@ public:
     }
 
 private:
+    [[nodiscard]] __device__ Size row_of(int f) const {
+        return (Size{tile_} * queries_per_warp) + (rows_per_fragment * (f - (f % 2))) +
+               (2 * (lane_id() / 4) + (f % 2));
+    }
+
     const Shortlist& list_;
-    Size first_row_;
+    int tile_;
     float scales_[fragments];
     TopTwo tops_[fragments];
 };
@@ -218,32 +229,40 @@ __device__ __forceinline__ void for_each_task(const Shortlist& list, const Score
 template <int steps>
 __global__ void __launch_bounds__(shortlist_threads, 2) shortlist_narrow(Shortlist list) {
     for_each_task<true>(list, [&](WarpScores<true>& scores, int begin, int end) {
+        constexpr int width = rows_per_fragment;
         uint4 a[steps][WarpScores<true>::fragments];
-        uint4 b[steps];
-        const int last = list.padded_references - static_cast<int>(rows_per_fragment);
+        uint4 b[2][steps];
+        float2 bias[2];
+        const auto fetch = [&](int side, int first) {
+            bias[side] = scores.load_biases(first);
+#pragma unroll
+            for (int step = 0; step < steps; ++step) {
+                b[side][step] = __ldg(scores.references_from(first, steps) + (step * warp_size));
+            }
+        };
         int first = begin * static_cast<int>(references_per_segment);
 #pragma unroll
         for (int step = 0; step < steps; ++step) {
             scores.load_queries(a[step], step);
-            b[step] = scores.load_references(first, step);
         }
-        float2 bias = scores.load_biases(first);
+        fetch(0, first);
         for (int segment = begin; segment < end; ++segment) {
             const int stop =
                 min(list.padded_references, first + static_cast<int>(references_per_segment));
-#pragma unroll 2
-            for (; first < stop; first += rows_per_fragment) {
-                // Each register is loaded again as soon as it has been used.
-                const int next = min(first + static_cast<int>(rows_per_fragment), last);
-                WarpScores<true>::Sums sums;
-                scores.start(sums, bias);
-                bias = scores.load_biases(next);
+#pragma unroll 1
+            while (first < stop) {
 #pragma unroll
-                for (int step = 0; step < steps; ++step) {
-                    scores.add(sums, a[step], b[step]);
-                    b[step] = scores.load_references(next, step);
+                for (int side = 0; side < 2; ++side, first += width) {
+                    fetch(1 - side, min(first + width, list.padded_references - width));
+                    __syncwarp();  // keeps the compiler from putting those loads off
+                    WarpScores<true>::Sums sums;
+                    scores.start(sums, bias[side]);
+#pragma unroll
+                    for (int step = 0; step < steps; ++step) {
+                        scores.add(sums, a[step], b[side][step]);
+                    }
+                    scores.reduce(sums, first);
                 }
-                scores.reduce(sums, first);
             }
             scores.end_segment(segment);
         }
@@ -273,7 +292,9 @@ __global__ void __launch_bounds__(shortlist_threads, 2) shortlist_wide(Shortlist
                     scores.load_queries(a, step);
 #pragma unroll
                     for (int c = 0; c < columns; ++c) {
-                        scores.add(sums[c], a, scores.load_references(first + (c * width), step));
+                        scores.add(sums[c], a,
+                                   __ldg(scores.references_from(first + (c * width), list.steps) +
+                                         (Size{step} * warp_size)));
                     }
                 }
 #pragma unroll

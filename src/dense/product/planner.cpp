@@ -16,6 +16,8 @@ constexpr double most_cpu_tile_products = 4e10;
 /// rows.
 constexpr double tile_cost = 2.4e6;
 constexpr double row_cost = 1200;
+/// The transfer ring takes about half a millisecond to fill and to empty.
+constexpr double most_ramp_cost = 2e7;
 
 /// Steps that cut `extent` evenly into 1, 2, 3, 4, 6, ... pieces, in multiples that suit BLAS.
 std::vector<Size> steps_for(Size extent) {
@@ -54,14 +56,17 @@ Plan complete(const Problem& problem, Plan plan) {
     plan.c_slots =
         problem.c_in_place && plan.sum_type == problem.type ? 0 : std::min<Size>(c_tiles, 2);
 
-    const auto tile_bytes = [](Size rows, Size cols, Type type, Size slots) {
-        // Which side is contiguous is the operand's own affair, so take the shorter.
-        const double runs = real(std::max(rows, cols));
-        return slots == 0 ? 0 : (real(rows) * real(cols) * real(size_of(type))) + (runs * row_cost);
+    const auto tile_bytes = [&](Size rows, Size cols, bool by_rows, Type type, Size slots) {
+        const double bytes = real(rows) * real(cols) * real(size_of(type));
+        const double ramp = problem.on_gpu ? std::min(bytes, most_ramp_cost) : 0;
+        return slots == 0 ? 0 : bytes + ramp + (real(by_rows ? rows : cols) * row_cost);
     };
-    const double a_tile = tile_bytes(plan.m_step, plan.k_step, plan.operand_type, plan.a_slots);
-    const double b_tile = tile_bytes(plan.k_step, plan.n_step, plan.operand_type, plan.b_slots);
-    const double c_tile = tile_bytes(plan.m_step, plan.n_step, plan.sum_type, plan.c_slots);
+    const double a_tile =
+        tile_bytes(plan.m_step, plan.k_step, problem.a_by_rows, plan.operand_type, plan.a_slots);
+    const double b_tile =
+        tile_bytes(plan.k_step, plan.n_step, problem.b_by_rows, plan.operand_type, plan.b_slots);
+    const double c_tile =
+        tile_bytes(plan.m_step, plan.n_step, problem.c_by_rows, plan.sum_type, plan.c_slots);
     const double traffic =
         (a_tile * real(a_loads)) + (b_tile * real(b_loads)) + (c_tile * real(c_tiles));
     // BLAS reads each tile again from the device's own memory, which is some 50 times as fast.
@@ -70,7 +75,7 @@ Plan complete(const Problem& problem, Plan plan) {
                              ((real(plan.m_step + plan.n_step) * real(plan.k_step)) +
                               (2 * real(plan.m_step) * real(plan.n_step)));
     // Nothing overlaps the first loads and the last store, so they count again, and for more.
-    constexpr double exposure = 4;
+    constexpr double exposure = 2;
     plan.cost =
         traffic + rereading + (exposure * (a_tile + b_tile + c_tile)) + (tile_cost * real(steps));
     return plan;

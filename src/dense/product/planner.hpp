@@ -19,6 +19,9 @@ struct Problem {
     bool b_in_place = false;
     bool c_in_place = false;
     Size workspace_bytes = 0;
+    bool a_by_rows = true;  ///< Whether its rows are contiguous, or else its columns.
+    bool b_by_rows = true;
+    bool c_by_rows = true;
 };
 
 struct Plan {

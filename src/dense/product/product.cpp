@@ -245,7 +245,10 @@ struct Choice {
                    in_place(product.a, product.how.conjugate_a),
                    in_place(product.b, product.how.conjugate_b),
                    in_place(product.c, false),
-                   blas_workspace_bytes(session.slot(), session.budget_bytes())};
+                   blas_workspace_bytes(session.slot(), session.budget_bytes()),
+                   runs_along_rows(product.a),
+                   runs_along_rows(product.b),
+                   product.c_by_rows};
         plan = product::plan_tiles(problem, session.budget_bytes());
         if (plan.buffers(problem).bytes() > session.budget_bytes()) {
             problem.workspace_bytes = 0;

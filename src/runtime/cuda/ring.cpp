@@ -12,6 +12,9 @@ namespace {
 
 constexpr Size largest_slot_bytes = 2 * mib;
 constexpr Size smallest_slot_bytes = 64 * kib;
+/// A lane overlaps nothing in its first and last chunks, so a short transfer takes smaller ones.
+constexpr Size least_chunks_per_lane = 6;
+constexpr Size least_chunk_bytes = 512 * kib;
 constexpr Size most_lanes = 16;
 constexpr Size directions = 2;  // an upload and a download may run at once
 
@@ -30,7 +33,10 @@ void on_lanes(const DeviceSlot& slot, Monitor& monitor, const View& view, const 
                                         std::min<Size>(slot.threads, most_lanes));
     const auto slot_bytes = static_cast<Size>(std::bit_floor<std::uint64_t>(
         std::clamp(bytes_per_slot_set / lanes, smallest_slot_bytes, largest_slot_bytes)));
-    const Size step = slot_bytes / size_of(view.type);
+    const Size even_bytes =
+        round_up(view.bytes() / (lanes * least_chunks_per_lane), smallest_slot_bytes);
+    const Size step =
+        std::min(slot_bytes, std::max(even_bytes, least_chunk_bytes)) / size_of(view.type);
 
     std::atomic<Size> position = 0;
     const auto next_chunk = [&] {

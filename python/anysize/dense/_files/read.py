@@ -34,7 +34,7 @@ def _expand(path: Path) -> list[Name]:
         path, name = Path(match[1]), match[2]
     matches = [] if path.exists() else glob.glob(str(path))  # noqa: PTH207
     matches.sort(key=lambda match: re.sub(r"\d+", lambda digits: digits[0].zfill(24), match))
-    return [(match, name) for match in map(Path, matches or [path])]
+    return [(match, name) for match in map(Path, matches or [str(path)])]
 
 
 def _is_libsvm(path: Path, job: Job) -> bool:

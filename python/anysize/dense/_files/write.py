@@ -117,7 +117,8 @@ class MatrixFile:
         mapping = to_numpy(self._file.map(total))
         for position, content in pieces:
             self._file.write_at(position, content)
-        matrix = mapping[offset : offset + size].view(stored).reshape(shape, order="CF"[axis])
+        matrix = mapping[offset : offset + size].view(stored)
+        matrix = matrix.reshape(shape, order="F" if axis else "C")
         fill(from_numpy(matrix, (mapping.ctypes.data, total)), 0, 0, shape[0] if shape else 1)
 
     @staticmethod
