@@ -199,6 +199,9 @@ def test_workspace_bounds_hold(rng):
             (4000, 33),
             (200_000, 1),
             (33, 4000),
+            (2, 50_000),
+            (600, 1100),
+            (300, 20_000),
             (9000, 300),
         ):
             a = sample(rng, shape, dtype)

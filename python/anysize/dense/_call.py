@@ -9,6 +9,8 @@ from anysize._job import JobKeywords, Report, is_path, make_job, record, to_path
 from anysize.dense._files.read import read
 from anysize.dense._tensors import ArrayBase, to_framework, to_tensor
 
+_DEFAULT_JOB = make_job()
+
 
 def _kind_of(value: Any) -> tuple[int, str, _core.Place]:
     """The kind of result that an operand asks for, with a rank: the highest wins."""
@@ -43,7 +45,7 @@ class Call:
             if isinstance(value, ArrayBase):
                 settings |= value._settings
         settings |= keywords
-        self.job = make_job(**settings)
+        self.job = make_job(**settings) if settings else _DEFAULT_JOB
         settings.pop("_plan_only", None)
         self.settings = cast(JobKeywords, settings)
         kinds = [_kind_of(value) for value in operands] or [_kind_of(None)]
@@ -55,6 +57,8 @@ class Call:
 
     def tensor(self, value: Any, name: str, *, as_points: bool = False) -> _core.Tensor:
         """A path is read. With `as_points`, a format whose points are columns is transposed."""
+        if isinstance(value, ArrayBase):
+            return value._tensor
         if is_path(value):
             value = read([[to_path(value, name)]], self.job, "format" if as_points else None)[0]
         return to_tensor(value, name, self.job)

@@ -35,7 +35,10 @@ constexpr Bound cusolver_bound(Routine routine) {
 
 Size cusolver_elements(Routine routine, Size rows, Size cols) {
     const Bound bound = cusolver_bound(routine);
-    return checked_add(checked_add(bound.fixed, checked_mul(bound.per_line, rows + cols)),
+    // geqrf of a wide matrix takes about 1,150 elements for each column.
+    constexpr Size lines_per_extra_column = 6;
+    const Size lines = rows + cols + (lines_per_extra_column * std::max<Size>(cols - rows, 0));
+    return checked_add(checked_add(bound.fixed, checked_mul(bound.per_line, lines)),
                        checked_mul(bound.copies, checked_mul(rows, cols)));
 }
 

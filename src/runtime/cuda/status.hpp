@@ -22,7 +22,9 @@ class UsingGpu {
 public:
     explicit UsingGpu(int gpu) noexcept : gpu_(gpu) {
         cudaGetDevice(&previous_);
-        cudaSetDevice(gpu_);
+        if (previous_ != gpu_) {
+            cudaSetDevice(gpu_);
+        }
     }
     UsingGpu(const UsingGpu&) = delete;
     UsingGpu& operator=(const UsingGpu&) = delete;
