@@ -52,7 +52,7 @@ Driver::Driver(Job& job, const Request& request, const Operands& operands, Desti
                 operands.a.entries(),
                 operands.b.entries(),
                 value_type,
-                operands.shared(),
+                operands.shared,
                 readable_in_place(operands.a, slot) && readable_in_place(operands.b, slot),
                 operands.held.bytes(),
                 capped_mul(destination.window_entries(value_type), 2, max_size)};

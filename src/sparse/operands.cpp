@@ -94,9 +94,9 @@ private:
 }  // namespace
 
 Request::Request(const CsrView& a, const CsrView& b, const MultiplyOptions& how, bool needs_values)
-    : a(a), b(b), how(how) {
+    : a(a), b(b), how(how), same(a.rows == b.rows && same_matrix(a, b)) {
     check_layout(a, "A", needs_values);
-    if (!same_matrix(a, b) || a.rows != b.rows) {
+    if (!same) {
         check_layout(b, "B", needs_values);
     }
     const Extent left = extent_of(a, how.transpose_a);
@@ -111,6 +111,9 @@ Request::Request(const CsrView& a, const CsrView& b, const MultiplyOptions& how,
                                       : ""));
     }
     (void)header(0);
+    if (!needs_values) {
+        this->a.values.data = this->b.values.data = nullptr;
+    }
 }
 
 int Request::operand_gpu() const {
@@ -149,20 +152,17 @@ CsrHeader Request::header_at_most(Size entries) const {
     return header(how.indices == Indices::only_32_bit ? std::min(entries, max_int32) : entries);
 }
 
-bool Operands::shared() const { return same_matrix(a, b); }
-
 Operands prepare_on_host(const Request& request, Job& job) {
     job.monitor().begin("Checking", 0);
     const Type value_type = request.header(0).value_type;
-    const bool same = same_matrix(request.a, request.b);
     Operands operands;
+    operands.shared = request.shares();
     HostPreparer preparer(job, operands);
     const CsrView a = preparer.checked(request.a, "A");
-    const CsrView b = same ? a : preparer.checked(request.b, "B");
+    const CsrView b = request.same ? a : preparer.checked(request.b, "B");
     operands.a = preparer.arranged(a, request.how.transpose_a, value_type);
-    operands.b = same && request.how.transpose_a == request.how.transpose_b
-                     ? operands.a
-                     : preparer.arranged(b, request.how.transpose_b, value_type);
+    operands.b =
+        operands.shared ? operands.a : preparer.arranged(b, request.how.transpose_b, value_type);
     return operands;
 }
 
@@ -176,6 +176,7 @@ std::optional<Operands> prepare_on_gpu(const Request& request, Job& job) {
         return {};
     }
     Operands operands;
+    operands.shared = request.shares();
     if constexpr (ANYSIZE_WITH_CUDA != 0) {
         const auto prepare = [&](const CsrView& matrix, bool transpose, CsrView& result) {
             auto prepared =
@@ -193,9 +194,7 @@ std::optional<Operands> prepare_on_gpu(const Request& request, Job& job) {
             return {};
         }
         operands.b = operands.a;
-        if ((!same_matrix(request.a, request.b) ||
-             request.how.transpose_a != request.how.transpose_b) &&
-            !prepare(request.b, request.how.transpose_b, operands.b)) {
+        if (!operands.shared && !prepare(request.b, request.how.transpose_b, operands.b)) {
             return {};
         }
     }

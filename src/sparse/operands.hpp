@@ -18,6 +18,10 @@ public:
     CsrView a;
     CsrView b;
     MultiplyOptions how;
+    bool same;  ///< A and B are one matrix. A plan knows that before it forgets their values.
+
+    /// Whether op(A) and op(B) are one matrix too, which is then stored once.
+    [[nodiscard]] bool shares() const { return same && how.transpose_a == how.transpose_b; }
 
     /// The GPU that holds A, else the one that holds B, else `on_host`.
     [[nodiscard]] int operand_gpu() const;
@@ -39,9 +43,7 @@ struct Operands {
     BufferList peak{};  ///< The most that making them took.
     /// Host copies of values that a run makes, and a plan without values does not.
     Size unread_bytes = 0;
-
-    /// Whether A and B are one matrix, which is then stored once.
-    [[nodiscard]] bool shared() const;
+    bool shared = false;  ///< A and B are one matrix.
 };
 
 /// Always works: it downloads what is on a GPU, and its copies spill as needed.

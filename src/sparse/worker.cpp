@@ -71,7 +71,7 @@ void Worker::load_panel(Rows panel) {
     tile_.rows = static_cast<int>(panel.count());
     tile_.b = tile_operand(device_b);
     tile_.a = plan_.copies_a ? tile_operand(stage(a, panel, name::a))
-                             : tile_operand(operands_->shared() ? device_b : a, panel.begin);
+                             : tile_operand(operands_->shared ? device_b : a, panel.begin);
 }
 
 bool Worker::load_next_columns(Gatherer& gatherer, bool with_values) {

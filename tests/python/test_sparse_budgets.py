@@ -121,3 +121,12 @@ def test_a_file_beyond_the_host_budget_loads(layout, tmp_path):
 def test_a_refusal_survives_pickling():
     refusal = pickle.loads(pickle.dumps(anysize.DoesNotFit("Too small.", 42)))
     assert (str(refusal), refusal.minimum_bytes) == ("Too small.", 42)
+
+
+def test_a_plan_tells_apart_operands_that_share_only_their_pattern(device):
+    a = sp.random(300, 300, density=0.1, format="csr", random_state=0)
+    a = sp.csr_array((a.data, a.indices.astype("int64"), a.indptr.astype("int64")))
+    b = sp.csr_array((2 * a.data, a.indices, a.indptr))
+    planned = anysize.plan(anysize.sparse.multiply, a, b, device=device).planned_bytes
+    anysize.sparse.multiply(a, b, device=device)
+    assert anysize.last_run().peak_bytes <= planned

@@ -74,7 +74,10 @@ def _indices(name: str, array: NDArray[Any], staging: Staging) -> _core.Array:
 
 def _values(array: NDArray[Any], staging: Staging) -> _core.Array:
     _require_dimensions("values", array, 1)
-    if staging.job.plan_only:
+    # A plan copies no values. Those that need no copy keep their address, which tells it whether
+    # two operands are one matrix.
+    in_place = array.dtype == value_type(array.dtype) and array.flags.carray
+    if staging.job.plan_only and not in_place:
         return _core.Array.unread(array.size, value_type(array.dtype).name)
     return staging.borrow("values", array, value_type(array.dtype))
 
