@@ -54,6 +54,10 @@ def lz4_java(content):
         "".join('"' + row.replace(",", '","') + '"\n' for row in ROWS),
         ",0,1,2\n" + "".join(f"{i},{row}\n" for i, row in enumerate(ROWS)),
         '"","a","b","c"\n' + "".join(f'"r{i}",{row}\n' for i, row in enumerate(ROWS)),
+        ",2020,2021,2022\n" + "".join(f"r{i},{row}\n" for i, row in enumerate(ROWS)),
+        ('"a","b","c"\n' + "".join(f'"{i}",{row}\n' for i, row in enumerate(ROWS))).replace(
+            ",", " "
+        ),
     ],
 )
 def test_tables_as_people_save_them(tmp_path, text):
@@ -66,6 +70,12 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("1,2,3\n4,5\n6,7,8\n", "line 2: it has 2 values, and the first row has 3"),
         ("1,2\n3,4\n\n5,x\n", "line 4: in column 2, 'x' is not a number"),
         ("1,2,3\n4,,6\n", "line 2: in column 2, the cell is empty"),
+        ("a,b,c\n,2,3\n" + TEXT, "line 2: in column 1, the cell is empty"),
+        (",2.5,3\n" + TEXT, "line 1.*--header"),
+        (TEXT + "#DIV/0!,2,3\n", "line 5: in column 1, '#DIV/0!' is not a number"),
+        ("a,b,c\n#N/A,2,3\n" + TEXT, "line 2: in column 1, '#N/A'"),
+        ("a,b,c\nNA,NA,NA\n" + TEXT, "line 2: in column 1, 'NA'"),
+        ("a,b,c\n1,x\n" + TEXT, "line 2"),
         ("1,2,x\n" + TEXT, "line 1.*--header"),
         ("0,1,2\n" + TEXT, "line 1.*--header"),
         ("1,234;5\n7;2,500\n", "decimals or thousands"),

@@ -21,6 +21,8 @@ _FLOAT = np.dtype(np.float64)
 _MOST_LINE_CHARACTERS = 1 << 25
 _MOST_HEADER_LINES = 50
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_SHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+_MISSING = re.compile(rf"|[-?.]|n/?a|null|none|{_SHEET_ERROR.pattern}", re.I)
 
 Line = tuple[int, str]
 
@@ -38,7 +40,8 @@ def _blocks(path: Path, job: Job) -> Iterator[list[Line]]:
                 _refuse(path, number, "this is not UTF-8 text. Save it as that.")
             if len(line) == _MOST_LINE_CHARACTERS:
                 _refuse(path, number, f"it is past the limit of {len(line):,} characters.")
-            if line.strip(' \t\n,;"')[:1] not in ("", "#"):
+            content = line.strip(' \t\n,;"')
+            if content[:1] not in ("", "#") or _SHEET_ERROR.match(content):
                 block.append((number, line.rstrip("\n")))
                 size += len(line)
             if size >= BLOCK_BYTES:
@@ -80,6 +83,14 @@ def _delimiter(lines: list[Line]) -> str:
     return max(", ", key=found.__getitem__) if any(found.values()) else ","
 
 
+def _heads_row_names(rows: list[list[str]]) -> bool:
+    """Whether the first row, though of numbers, is a header with an empty cell over row names."""
+    corner, *headings = rows[0]
+    counts_up = headings == [str(i) for i in range(len(headings))]
+    has_names = not any(_is_number(row[0]) or not row[0] for row in rows[1:])
+    return not corner and (counts_up or has_names)
+
+
 class _Table:
     """The layout of a delimited file, from its first lines."""
 
@@ -93,20 +104,21 @@ class _Table:
             raise InvalidInput(f"'{path}' has no numbers in its first {len(rows)} lines.")
         usual = max(widths, key=widths.count)
 
-        def is_title(row: list[str]) -> bool:
-            words = [cell for cell in row if cell and not _is_number(cell)]
-            return bool(words) and (len(row) != usual or not any(map(_is_number, row)))
-
-        first = len(list(itertools.takewhile(is_title, rows)))
-        # pandas and R leave the heading of their column of row names empty.
-        has_names = header is not False and rows[first][0] == "" and usual > 1
-        if has_names or (header and not (first and len(rows[first - 1]) == usual)):
+        first, is_headed = 0, False
+        for row in rows:
+            has_words = not all(_is_number(cell) or _MISSING.fullmatch(cell) for cell in row)
+            if not has_words or (any(map(_is_number, row)) and (is_headed or len(row) == usual)):
+                break
+            first, is_headed = first + 1, len(row) == usual
+        if not is_headed and (_heads_row_names(rows[first:]) if header is None else header):
             first += 1
         elif header is None and not first:
             self._check_first_row(lines[0][0], rows)
         self.first_line = lines[first - 1][0] + 1 if first else 1
         self.width = len(rows[first]) if first < len(rows) else usual
-        headings = rows[first - 1] if first else []
+        headings = rows[first - 1] if 0 < first < len(rows) else []
+        if 0 < len(headings) == self.width - 1 and re.fullmatch(r'".*[^"\s]', lines[first][1]):
+            headings = ["", *headings]  # R's write.table quotes row names, and gives no heading.
         self.skipped = int(len(headings) == self.width > 1 and headings[0] == "")
         self._mark = ""  # the decimal one, once it has been seen
         self._maybe_thousands: Line | None = None
