@@ -46,13 +46,13 @@ public:
     PageDropper& operator=(PageDropper&&) = delete;
     ~PageDropper() { drop(); }
 
-    /// A run with gaps shares its pages with the runs to come, so they stay until the end.
-    void used(const char* first, Size stride_bytes, Size count, bool has_gaps) {
+    /// A run that shares its pages with the runs to come leaves them until the end.
+    void used(const char* first, Size stride_bytes, Size count, bool shares_pages) {
         if (!mapping_.empty()) {
             const Size start = first - reinterpret_cast<const char*>(mapping_.data());
             low_ = std::min({low_, start, start + (stride_bytes * (count - 1))});
             high_ = std::max({high_, start, start + (stride_bytes * (count - 1))});
-            if (!has_gaps && high_ - low_ > mib) {
+            if (!shares_pages && high_ - low_ > mib) {
                 drop();
             }
         }
@@ -85,39 +85,72 @@ class HostCopy {
 public:
     HostCopy(const Session& session, const Tensor& from, const Tensor& to)
         : session_(&session),
-          from_(&from),
-          to_(&to),
-          layout_({&from, &to}),
-          copy_(run_copy(from.type, to.type)) {}
+          tensors_{&from, &to},
+          layout_(tensors_),
+          copy_(run_copy(from.type, to.type)),
+          axis_(layout_.rank - 1) {
+        // Each row of a mapped matrix that lies by columns would bring in pages of every column.
+        const int last = axis_;
+        for (int t = 0; t < 2 && last > 0; ++t) {
+            if (session.drops_pages(*tensors_.at(t)) && 0 < gap(t, last - 1) &&
+                gap(t, last - 1) < gap(t, last)) {
+                axis_ = last - 1;
+            }
+        }
+        for (int t = 0; t < 2; ++t) {
+            for (int axis = 0; axis <= last; ++axis) {
+                interleaves_.at(t) |= std::max<Size>(gap(t, axis), 1) < gap(t, axis_);
+            }
+            if (session.drops_pages(*tensors_.at(t)) && !interleaves_.at(t)) {
+                const Size bytes = std::max<Size>(gap(t, axis_), 1) * size_of(tensors_.at(t)->type);
+                longest_run_ = std::min(longest_run_, ceil_div(chunk_bytes, bytes));
+            }
+        }
+    }
 
     /// `from` and `to` are where element 0 is, or would be.
     void operator()(const char* from, char* to, Size begin, Size end) const {
         const int last = layout_.rank - 1;
-        const Size from_stride = layout_.strides[0][last];
-        const Size to_stride = layout_.strides[1][last];
-        const Size from_bytes = size_of(from_->type);
-        const Size to_bytes = size_of(to_->type);
-        PageDropper from_pages(*session_, *from_);
-        PageDropper to_pages(*session_, *to_);
+        const Size from_stride = layout_.strides[0][axis_];
+        const Size to_stride = layout_.strides[1][axis_];
+        const Size from_bytes = size_of(tensors_[0]->type);
+        const Size to_bytes = size_of(tensors_[1]->type);
+        PageDropper from_pages(*session_, *tensors_[0]);
+        PageDropper to_pages(*session_, *tensors_[1]);
+        // A run takes every `step`-th element of a row, or of a matrix if it goes down a column.
+        const Size step = axis_ == last ? 1 : layout_.shape[last];
+        const Size period = step * layout_.shape[axis_];
         for (Size offsets[2]; begin < end;) {
-            layout_.locate(begin, offsets);
-            const Size count =
-                std::min(end - begin, layout_.shape[last] - (begin % layout_.shape[last]));
-            const char* source = from + (offsets[0] * from_bytes);
-            char* target = to + (offsets[1] * to_bytes);
-            copy_(source, from_stride, target, to_stride, count);
-            from_pages.used(source, from_stride * from_bytes, count, from_stride != 1);
-            to_pages.used(target, to_stride * to_bytes, count, to_stride != 1);
-            begin += count;
+            const Size stop = std::min(end, begin + period - (begin % period));
+            for (Size first = begin; first < std::min(stop, begin + step); ++first) {
+                for (Size index = first; index < stop;) {
+                    const Size left = step == 1 ? stop - index : ceil_div(stop - index, step);
+                    const Size count = std::min(left, longest_run_);
+                    layout_.locate(index, offsets);
+                    const char* source = from + (offsets[0] * from_bytes);
+                    char* target = to + (offsets[1] * to_bytes);
+                    copy_(source, from_stride, target, to_stride, count);
+                    from_pages.used(source, from_stride * from_bytes, count, interleaves_[0]);
+                    to_pages.used(target, to_stride * to_bytes, count, interleaves_[1]);
+                    index += count * step;
+                }
+            }
+            begin = stop;
         }
     }
 
 private:
+    [[nodiscard]] Size gap(int tensor, int axis) const {
+        return std::abs(layout_.strides[tensor][axis]);
+    }
+
     const Session* session_;
-    const Tensor* from_;
-    const Tensor* to_;
+    std::array<const Tensor*, 2> tensors_;
     Layout<2> layout_;
     RunCopy copy_;
+    int axis_;                           ///< The one that runs go along.
+    std::array<bool, 2> interleaves_{};  ///< Whether later runs fill the gaps of earlier ones.
+    Size longest_run_ = max_size;
 };
 
 void copy_on_host(Session& session, const Tensor& from, const Tensor& to) {
