@@ -41,3 +41,12 @@ def test_mapped_arrays_are_copied_exactly_in_any_order(tmp_path, shape):
             for name in ["y.npy", "y.fmat"][: 4 - len(shape)]:
                 saved = dense.save(tmp_path / name, view, host_memory="1MiB")
                 assert np.array_equal(dense.load(saved), view)
+
+
+def test_many_small_tables(tmp_path):
+    for part in range(100):
+        (tmp_path / f"{part}.csv").write_text((",".join([str(part % 10)] * 500) + "\n") * 400)
+    assert extra_resident_bytes(tmp_path / "0.csv", tmp_path / "*.csv") < 80e6
+    for budget in None, 0:
+        x = dense.load([tmp_path / "3.csv", tmp_path / "7.csv"], host_memory=budget)
+        assert np.array_equal(x, np.repeat([3, 7], 400 * 500).reshape(800, 500))

@@ -14,7 +14,7 @@ from anysize._errors import InvalidInput
 from anysize._job import Job
 from anysize.dense._files import binary, containers, text
 from anysize.dense._files.source import Source, spooled
-from anysize.dense._files.streams import BLOCK_BYTES, blamed_on, endings
+from anysize.dense._files.streams import BLOCK_BYTES, Spool, blamed_on, endings
 from anysize.dense._tensors import copy_into, from_numpy
 
 HDF5_ENDINGS = (".h5", ".hdf5", ".hdf")
@@ -45,7 +45,7 @@ def _is_libsvm(path: Path, job: Job) -> bool:
     return ending in _LIBSVM_ENDINGS or text.looks_like_libsvm(path, job)
 
 
-def _open(path: Path, name: str | None, job: Job, header: bool | None) -> Source:
+def _open(path: Path, name: str | None, job: Job, header: bool | None, tables: Spool) -> Source:
     ending, compression = endings(path)
     if ending in (".mat", *HDF5_ENDINGS):
         if compression:
@@ -57,7 +57,7 @@ def _open(path: Path, name: str | None, job: Job, header: bool | None) -> Source
         return binary.read_bidmat(path)
     if _IDX_NAME.search(path.name):
         return binary.read_idx(path)
-    return text.read_table(path, job, header)
+    return text.read_table(path, job, header, tables)
 
 
 def blocks_of(matrix: _core.Tensor, dtype: np.dtype[Any], job: Job) -> Iterator[NDArray[Any]]:
@@ -120,10 +120,11 @@ def read(
             path.open("rb").close()
         if _is_libsvm(path, job):
             libsvm_rows[path] = text.survey_libsvm(path, job, features)
+    tables = Spool(job, np.dtype(np.float64))  # One for all, or many small ones would fill RAM.
     sources = {
         (path, name): text.read_libsvm(path, libsvm_rows[path], features)
         if path in libsvm_rows
-        else _open(path, name, job, header)
+        else _open(path, name, job, header, tables)
         for path, name in distinct
     }
     matrices = {

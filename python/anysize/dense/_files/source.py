@@ -30,13 +30,12 @@ class Source:
 def spooled(
     job: Job, shape: tuple[int, ...], dtype: np.dtype[Any], blocks: Iterable[NDArray[Any]]
 ) -> NDArray[Any]:
-    spool, done = Spool(job, dtype), 0
+    spool = Spool(job, dtype)
     for block in blocks:
         spool.append(block)
-        done += block.size
         if job.progress:
-            job.progress("Reading", done, math.prod(shape))
-    return spool.array(shape)
+            job.progress("Reading", spool.size, math.prod(shape))
+    return spool.elements.reshape(shape)
 
 
 def raw(path: Path, offset: int, shape: tuple[int, ...], stored: np.dtype[Any]) -> Source:

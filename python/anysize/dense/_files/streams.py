@@ -1,6 +1,7 @@
 """Plain, gzipped and lz4-java streams of bytes, and scratch space for what is decoded from them."""
 
 import errno
+import functools
 import gzip
 import io
 import struct
@@ -128,9 +129,11 @@ class Spool:
         if job.host_memory is not None:
             self._room = job.host_memory // self._RAM_SHARE
         self._file: IO[bytes] = io.BytesIO()
+        self.size = 0
 
     def append(self, block: NDArray[Any]) -> None:
-        needed = self._file.tell() + block.size * self._dtype.itemsize
+        self.size += block.size
+        needed = self.size * self._dtype.itemsize
         try:
             if isinstance(self._file, io.BytesIO) and needed > self._room:
                 if self._job.scratch:
@@ -147,8 +150,10 @@ class Spool:
                 raise DoesNotFit(f"{text} {advice}", needed) from None
             raise InvalidInput(f"Cannot use the scratch folder: {error}. {advice}") from None
 
-    def array(self, shape: tuple[int, ...]) -> NDArray[Any]:
+    @functools.cached_property
+    def elements(self) -> NDArray[Any]:
+        """All of them. No more can be appended after this."""
         if isinstance(self._file, io.BytesIO):
-            return np.frombuffer(self._file.getbuffer(), self._dtype).reshape(shape)
+            return np.frombuffer(self._file.getbuffer(), self._dtype)
         with self._file:
-            return np.memmap(self._file, self._dtype, "r+", shape=shape)
+            return np.memmap(self._file, self._dtype, "r+", shape=self.size)

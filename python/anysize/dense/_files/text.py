@@ -186,13 +186,13 @@ class _Table:
             )
 
 
-def read_table(path: Path, job: Job, header: bool | None) -> Source:
-    """It has to be read to learn its shape. For a plan, nothing is kept."""
+def read_table(path: Path, job: Job, header: bool | None, spool: Spool) -> Source:
+    """It has to be read to learn its shape, and goes to the end of `spool`, unless for a plan."""
     blocks = _blocks(path, job)
     start: list[Line] = []
     while len(start) < 2 and (more := next(blocks, None)):
         start += more
-    spool, rows = Spool(job, _FLOAT), 0
+    begin, rows = spool.size, 0
     try:
         table = _Table(path, start, header)
         for lines in itertools.chain([start], blocks):
@@ -204,7 +204,8 @@ def read_table(path: Path, job: Job, header: bool | None) -> Source:
         raise InvalidInput(f"Cannot read '{path}' as a table: {error}.") from None
     table.finish()
     shape = rows, table.width - table.skipped
-    return Source(path, shape, _FLOAT, lambda _: spool.array(shape))
+    part = slice(begin, spool.size)
+    return Source(path, shape, _FLOAT, lambda _: spool.elements[part].reshape(shape))
 
 
 def looks_like_libsvm(path: Path, job: Job) -> bool:
