@@ -102,6 +102,8 @@ def test_libsvm_files_share_their_width(tmp_path):
     assert np.array_equal(dense.load(write(tmp_path / "c.svm", "1 0:2 1:3\n")), [[2, 3]])
     with pytest.raises(anysize.InvalidInput, match="line 2: '4:x'"):
         dense.load(write(tmp_path / "d.svm", "1 1:2\n1 4:x\n"))
+    with pytest.raises(anysize.InvalidInput, match=r"e\.svm' has no rows"):
+        dense.load([first, write(tmp_path / "e.svm", "")])
 
 
 @pytest.mark.parametrize(

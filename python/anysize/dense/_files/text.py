@@ -37,7 +37,11 @@ def _blocks(path: Path, job: Job) -> Iterator[list[Line]]:
         block, size = [], 0
         for number, line in enumerate(iter(lambda: text.readline(_MOST_LINE_CHARACTERS), ""), 1):
             if "\0" in line:
-                _refuse(path, number, "this is not UTF-8 text. Save it as that.")
+                _refuse(
+                    path,
+                    number,
+                    "this is not UTF-8 text. Save it as that, or if it is binary, end its name as its format's do: .npy, .h5, .mat, .idx or .fmat.",
+                )
             if len(line) == _MOST_LINE_CHARACTERS:
                 _refuse(path, number, f"it is past the limit of {len(line):,} characters.")
             content = line.strip(' \t\n,;"')
@@ -249,6 +253,8 @@ def survey_libsvm(path: Path, job: Job, features: Features) -> int:
             features.first = min([features.first, *indices])
             features.last = max([features.last, *indices])
         rows += len(lines)
+    if not rows:
+        raise InvalidInput(f"'{path}' has no rows. Copy or write it again.")
     return rows
 
 
