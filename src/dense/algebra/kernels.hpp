@@ -6,9 +6,9 @@
 #include <atomic>
 #include <cmath>
 
-#include "dense/shapes.hpp"
 #include "runtime/cpu_device.hpp"
 #include "runtime/scalars.hpp"
+#include "runtime/shapes.hpp"
 
 namespace anysize::dense::algebra {
 

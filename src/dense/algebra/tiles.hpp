@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "dense/algebra/kernels.hpp"
-#include "dense/transfer.hpp"
+#include "runtime/transfer.hpp"
 
 namespace anysize::dense::algebra {
 

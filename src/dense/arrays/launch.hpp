@@ -5,9 +5,9 @@
 // instantiate `execute_on_gpu` for each one.
 #pragma once
 
-#include "dense/shapes.hpp"
 #include "runtime/cpu_device.hpp"
 #include "runtime/scalars.hpp"
+#include "runtime/shapes.hpp"
 
 namespace anysize::dense::arrays {
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include "dense/transfer.hpp"
+#include "runtime/transfer.hpp"
 
 namespace anysize::dense::arrays {
 

@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "dense/shapes.hpp"
+#include "runtime/shapes.hpp"
 
 namespace anysize::dense::algebra {
 

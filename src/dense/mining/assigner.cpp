@@ -1,6 +1,6 @@
 #include "dense/mining/assigner.hpp"
 
-#include "dense/transfer.hpp"
+#include "runtime/transfer.hpp"
 
 namespace anysize::dense::mining {
 namespace {

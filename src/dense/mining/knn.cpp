@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "dense/mining/points.hpp"
-#include "dense/transfer.hpp"
+#include "runtime/transfer.hpp"
 
 namespace anysize::dense {
 namespace {

@@ -6,9 +6,9 @@
 #include <numeric>
 
 #include "dense/mining/keys.hpp"
-#include "dense/transfer.hpp"
 #include "runtime/dispatch.hpp"
 #include "runtime/pipeline.hpp"
+#include "runtime/transfer.hpp"
 
 namespace anysize::dense::mining {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "dense/mining/searcher.hpp"
-#include "dense/session.hpp"
+#include "runtime/session.hpp"
 
 namespace anysize::dense::mining {
 

@@ -7,7 +7,7 @@
 #include <cstdint>
 
 #include "dense/mining/assigner.hpp"
-#include "dense/transfer.hpp"
+#include "runtime/transfer.hpp"
 
 namespace anysize::dense::mining {
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "dense/session.hpp"
+#include "runtime/session.hpp"
 
 namespace anysize::dense::algebra {
 

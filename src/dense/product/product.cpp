@@ -5,9 +5,9 @@
 
 #include "dense/blas.hpp"
 #include "dense/product/planner.hpp"
-#include "dense/transfer.hpp"
 #include "runtime/dispatch.hpp"
 #include "runtime/pipeline.hpp"
+#include "runtime/transfer.hpp"
 
 namespace anysize::dense {
 namespace {
@@ -65,11 +65,11 @@ public:
     }
 
     void load(Session& session, Device& device, Size i, Size j, Size turn) const {
-        dense::load(session, device, in_order(at_home(i, j)), slot(turn));
+        anysize::load(session, device, in_order(at_home(i, j)), slot(turn));
     }
 
     void store(Session& session, Device& device, Size i, Size j, Size turn) const {
-        dense::store(session, device, slot(turn), in_order(at_home(i, j)));
+        anysize::store(session, device, slot(turn), in_order(at_home(i, j)));
     }
 
 private:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "anysize/dense/multiply.hpp"
-#include "dense/session.hpp"
+#include "runtime/session.hpp"
 
 namespace anysize::dense {
 

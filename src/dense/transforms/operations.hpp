@@ -2,7 +2,7 @@
 #pragma once
 
 #include "anysize/dense/transforms.hpp"
-#include "dense/session.hpp"
+#include "runtime/session.hpp"
 
 namespace anysize::dense::algebra {
 

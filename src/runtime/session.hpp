@@ -1,4 +1,4 @@
-// One call of the dense engine, which may be made of several operations.
+// One call on tensors, which may be made of several operations.
 //
 // An operation is a function of a Session. It asks for its results and temporaries, sizes its
 // buffers within `budget_bytes`, declares them with `stage`, and returns there if the session is
@@ -11,10 +11,10 @@
 #include <string_view>
 #include <vector>
 
-#include "anysize/dense/tensor.hpp"
+#include "anysize/tensor.hpp"
 #include "runtime/job.hpp"
 
-namespace anysize::dense {
+namespace anysize {
 
 class Session {
 public:
@@ -72,6 +72,8 @@ private:
 
     void pass(const std::function<void()>& operation, bool planning);
     void plan(const std::function<void()>& operation);
+    /// If so, this machine's RAM and disk refuse nothing. The report says what is needed.
+    [[nodiscard]] bool plans_for_other_machine() const;
     [[nodiscard]] Size whole_budget() const;
     [[nodiscard]] BufferList held() const;
     [[nodiscard]] bool fits_on_gpu(Size bytes) const;
@@ -105,4 +107,4 @@ auto run(std::string_view what, const std::vector<Tensor>& operands, const Outpu
     return outcome;
 }
 
-}  // namespace anysize::dense
+}  // namespace anysize

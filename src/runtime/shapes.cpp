@@ -1,4 +1,4 @@
-#include "dense/shapes.hpp"
+#include "runtime/shapes.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,7 +7,7 @@
 
 #include "runtime/sizes.hpp"
 
-namespace anysize::dense {
+namespace anysize {
 namespace {
 
 /// The bytes that a tensor touches lie in [low, high).
@@ -115,4 +115,4 @@ Tensor Boxes::of(Size box, const Tensor& tensor, int first_axis) const {
     return part;
 }
 
-}  // namespace anysize::dense
+}  // namespace anysize

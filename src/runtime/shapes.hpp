@@ -5,10 +5,10 @@
 #include <string>
 #include <string_view>
 
-#include "anysize/dense/tensor.hpp"
+#include "anysize/tensor.hpp"
 #include "runtime/complex.hpp"
 
-namespace anysize::dense {
+namespace anysize {
 
 /// Throws InvalidInput for a negative extent, too many axes or a size past 2^63.
 Size count_of(const Shape& shape);
@@ -93,4 +93,4 @@ private:
     Size count_ = 1;
 };
 
-}  // namespace anysize::dense
+}  // namespace anysize

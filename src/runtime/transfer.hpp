@@ -2,10 +2,10 @@
 // operand is ever copied whole just to rearrange it.
 #pragma once
 
-#include "dense/session.hpp"
-#include "dense/shapes.hpp"
+#include "runtime/session.hpp"
+#include "runtime/shapes.hpp"
 
-namespace anysize::dense {
+namespace anysize {
 
 /// Packs `from` in C order into the front of a device's `buffer`, as the buffer's type, and
 /// returns that part. It is complete on return, and may run beside the device's launches.
@@ -23,11 +23,11 @@ Tensor host_copy(Session& session, const Tensor& from, Type type, std::string_vi
 /// Lets go of the mapped pages under a tensor that host code has used, if the budget asks for that.
 void drop_pages(const Session& session, const Tensor& tensor);
 
-namespace gpu {
+namespace cuda {
 
 /// Queues a copy between tensors of one shape on the device's GPU.
 void copy(Device& device, const Tensor& from, const Tensor& to);
 
-}  // namespace gpu
+}  // namespace cuda
 
-}  // namespace anysize::dense
+}  // namespace anysize

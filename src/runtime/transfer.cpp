@@ -1,4 +1,4 @@
-#include "dense/transfer.hpp"
+#include "runtime/transfer.hpp"
 
 #include "runtime/convert.hpp"
 #include "runtime/gpus.hpp"
@@ -6,7 +6,7 @@
 #include "runtime/scalars.hpp"
 #include "runtime/threads.hpp"
 
-namespace anysize::dense {
+namespace anysize {
 namespace {
 
 constexpr Size chunk_bytes = 2 * mib;
@@ -184,7 +184,7 @@ void copy_near(Session& session, Device& device, const Tensor& from, const Tenso
     } else if (from.gpu == on_host) {
         copy_on_host(session, from, to);
     } else if constexpr (ANYSIZE_WITH_CUDA != 0) {
-        gpu::copy(device, from, to);
+        cuda::copy(device, from, to);
         device.finish();
     }
 }
@@ -304,4 +304,4 @@ Outcome<Tensor> copy(const Tensor& from, Type type, const Output& output, const 
     });
 }
 
-}  // namespace anysize::dense
+}  // namespace anysize

@@ -1,14 +1,14 @@
-#include "dense/session.hpp"
+#include "runtime/session.hpp"
 
 #include <fmt/format.h>
 
 #include <atomic>
 
-#include "dense/shapes.hpp"
 #include "runtime/dispatch.hpp"
 #include "runtime/gpus.hpp"
+#include "runtime/shapes.hpp"
 
-namespace anysize::dense {
+namespace anysize {
 namespace {
 
 /// Bytes of the tensors that earlier calls placed and that are still alive. A set budget covers
@@ -75,6 +75,10 @@ Session::Session(std::string_view what, const std::vector<Tensor>& operands, con
     }
 }
 
+bool Session::plans_for_other_machine() const {
+    return output_.plan_only && !options_->like.empty();
+}
+
 Size Session::whole_budget() const {
     return std::max(supposed_budget_,
                     std::ranges::min(job_.slots(), {}, &DeviceSlot::budget_bytes).budget_bytes);
@@ -128,7 +132,7 @@ Tensor Session::in_host_memory(Type type, const Shape& shape, std::string_view n
     HostMemory& host = job_.host();
     if (planning_) {
         host_array_bytes_ = checked_add(host_array_bytes_, bytes);
-        if (bytes > host.free_bytes()) {
+        if (bytes > host.free_bytes() && !plans_for_other_machine()) {
             host.require_room(name, bytes);
         }
         Tensor planned = Tensor::of({nullptr, 0, type}, shape);
@@ -167,10 +171,11 @@ Tensor Session::new_result(Type type, const Shape& shape, std::string_view name)
                                            : temporary(type, shape, name);
     }
     const Size bytes = checked_mul(count_of(shape), size_of(type));
-    if (!job_.host().has_set_budget() && bytes > job_.host().budget_bytes()) {
+    if (!job_.host().has_set_budget() && bytes > job_.host().budget_bytes() &&
+        !plans_for_other_machine()) {
         throw DoesNotFit(
             fmt::format("{} needs {} of RAM for {}, of shape {} in {}, and {} is available. Pass a "
-                        "memory-mapped out=, or use dense.Array, which spills to disk.",
+                        "memory-mapped out=, or spill to disk with host_memory= or a dense.Array.",
                         what_, format_size(bytes), name, text_of(shape), name_of(type),
                         format_size(job_.host().budget_bytes())),
             bytes);
@@ -270,4 +275,4 @@ Report Session::perform(const std::function<void()>& operation) {
     return job_.measured(std::move(report));
 }
 
-}  // namespace anysize::dense
+}  // namespace anysize

@@ -1,4 +1,4 @@
-#include "anysize/dense/tensor.hpp"
+#include "anysize/tensor.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "dense/shapes.hpp"
+#include "runtime/shapes.hpp"
 #include "runtime/sizes.hpp"
 
-namespace anysize::dense {
+namespace anysize {
 namespace {
 
 Shape c_strides(const Shape& shape) {
@@ -127,4 +127,4 @@ std::optional<Tensor> Tensor::reshaped(const Shape& target) const {
     return result;
 }
 
-}  // namespace anysize::dense
+}  // namespace anysize
