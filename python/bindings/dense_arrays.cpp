@@ -1,6 +1,7 @@
 // The dense engine's array operations.
-#include "anysize/dense/elementwise.hpp"
-#include "anysize/dense/reduce.hpp"
+#include <nanobind/stl/pair.h>
+
+#include "anysize/dense.hpp"
 #include "dense.hpp"
 
 namespace anysize::python {
@@ -67,11 +68,89 @@ void bind_reductions(nb::module_& module) {
         nb::arg(), nb::arg(), nb::arg().none());
 }
 
+void bind_indexing(nb::module_& module) {
+    module.def(
+        "dense_take",
+        [](nb::handle call, const Tensor& x, const Tensors& indices, std::optional<int> axis) {
+            return run_dense(
+                call, [&](const auto&... rest) { return dense::take(x, indices, axis, rest...); });
+        },
+        nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+    module.def("dense_put", [](nb::handle call, const Tensor& x, const Tensors& indices, int axis,
+                               const Tensor& values, bool adds) {
+        const auto update = adds ? dense::Update::add : dense::Update::replace;
+        return run_dense(call, [&](const auto&... rest) {
+            return dense::put(x, indices, axis, values, update, rest...);
+        });
+    });
+    module.def("dense_nonzero", [](nb::handle call, const Tensor& x) {
+        return run_dense(call, [&](const auto&... rest) { return dense::nonzero(x, rest...); });
+    });
+}
+
+/// Those that are there.
+Outcome<Tensors> listed(const std::vector<std::optional<Tensor>>& tensors, const Report& report) {
+    Outcome<Tensors> outcome{{}, report};
+    for (const auto& tensor : tensors) {
+        if (tensor) {
+            outcome.value.push_back(*tensor);
+        }
+    }
+    return outcome;
+}
+
+void bind_sorting(nb::module_& module) {
+    module.def(
+        "dense_sort",
+        [](nb::handle call, const Tensor& x, std::optional<int> axis, bool positions) {
+            return run_dense(call, [&](const auto&... rest) {
+                return (positions ? dense::argsort : dense::sort)(x, axis, rest...);
+            });
+        },
+        nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+    module.def("dense_unique", [](nb::handle call, const Tensor& x, bool index, bool inverse,
+                                  bool counts) {
+        return run_dense(call, [&](const auto&... rest) {
+            const auto [found, report] = dense::unique(x, {index, inverse, counts}, rest...);
+            return listed({found.values, found.index, found.inverse, found.counts}, report);
+        });
+    });
+    module.def(
+        "dense_histogram",
+        [](nb::handle call, const Tensor& x, Size bins,
+           std::optional<std::pair<double, double>> range, const std::optional<Tensor>& edges,
+           const std::optional<Tensor>& weights) {
+            return run_dense(call, [&](const auto&... rest) {
+                const auto [found, report] =
+                    dense::histogram(x, {bins, range, edges, weights}, rest...);
+                return listed({found.counts, found.edges}, report);
+            });
+        },
+        nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none());
+}
+
+void bind_random(nb::module_& module) {
+    module.def(
+        "dense_draw",
+        [](nb::handle call, std::string_view name, const Tensors& parameters, std::uint64_t seed,
+           const std::optional<Shape>& shape, const std::optional<std::string>& type) {
+            const dense::DrawOptions how{seed, shape,
+                                         type ? std::optional(type_named(*type)) : std::nullopt};
+            return run_dense(call, [&](const auto&... rest) {
+                return dense::draw(dense::distribution_named(name), parameters, how, rest...);
+            });
+        },
+        nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+}
+
 }  // namespace
 
 void bind_dense_arrays(nb::module_& module) {
     bind_elementwise(module);
     bind_reductions(module);
+    bind_indexing(module);
+    bind_sorting(module);
+    bind_random(module);
 }
 
 }  // namespace anysize::python

@@ -161,32 +161,26 @@ void require_whole_powers(Session& session, const Tensor& exponents) {
 
 }  // namespace
 
-void map(Session& session, Function function, std::vector<Tensor> operands, const Tensor& result) {
+void map(Session& session, Function function, const std::vector<Tensor>& operands,
+         const Tensor& result) {
     constexpr std::string_view names[] = {"first operand", "second operand", "third operand"};
     const Signature signature(function, operands);
     if (function == Function::power && is_index(signature.computed)) {
         require_whole_powers(session, operands[1]);
     }
     Sweep plan{"Computing", {{"result", result, signature.written, false, true}}};
-    std::array<std::size_t, 3> streams{};  // 0 stands for a constant
+    Inputs inputs;
     for (std::size_t i = 0; i < operands.size(); ++i) {
-        operands[i] = kept_safe(session, operands[i], result, true);
-        if (operands[i].shape != result.shape) {
-            operands[i] = operands[i].broadcast_to(result.shape);
-        }
-        if (!is_constant(operands[i])) {
-            streams.at(i) = plan.streams.size();
-            const bool condition = function == Function::where && i == 0;
-            plan.streams.push_back(
-                {names[i], operands[i], condition ? Type::boolean : signature.computed});
-        }
+        const bool condition = function == Function::where && i == 0;
+        inputs.add(plan, names[i],
+                   kept_safe(session, operands[i], result, true).broadcast_to(result.shape),
+                   condition ? Type::boolean : signature.computed);
     }
-    operands.resize(streams.size(), constant(false));
     sweep(session, plan, [&](const Tile& tile) {
-        Mapping mapping{signature.function, signature.computed, {}, tile.tensors[0]};
-        for (std::size_t i = 0; i < streams.size(); ++i) {
-            mapping.operands.at(i) = streams.at(i) > 0 ? tile.tensors[streams.at(i)] : operands[i];
-        }
+        const Mapping mapping{signature.function,
+                              signature.computed,
+                              {inputs.of(0, tile), inputs.of(1, tile), inputs.of(2, tile)},
+                              tile.tensors[0]};
         if (!tile.device().slot().is_gpu()) {
             map_on_cpu(tile.device(), mapping);
         } else if constexpr (ANYSIZE_WITH_CUDA != 0) {

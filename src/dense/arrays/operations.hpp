@@ -5,13 +5,16 @@
 #include <optional>
 
 #include "anysize/dense/elementwise.hpp"
+#include "anysize/dense/indexing.hpp"
 #include "anysize/dense/reduce.hpp"
+#include "anysize/dense/sort.hpp"
 #include "dense/arrays/tiles.hpp"
 
 namespace anysize::dense::arrays {
 
 /// The operands are broadcast to `result`, and may overlap it.
-void map(Session& session, Function function, std::vector<Tensor> operands, const Tensor& result);
+void map(Session& session, Function function, const std::vector<Tensor>& operands,
+         const Tensor& result);
 
 /// `result` has the axes of `x`, with one element along those in `axes`, and does not overlap it.
 void reduce(Session& session, Reduction reduction, const Tensor& x, const std::vector<int>& axes,
@@ -23,6 +26,27 @@ Tensor reduced_on_host(Session& session, Reduction reduction, const Tensor& x, T
 /// `result` has the shape of `x`, and is the same elements or none of them. The sums run in C order
 /// over the axes [first, last).
 void cumsum(Session& session, const Tensor& x, int first, int last, const Tensor& result);
+
+struct Sorted {
+    std::optional<Tensor> values;
+    std::optional<Tensor> origins;  ///< Their indices before the sort.
+};
+
+/// Sorts along the last axis. Each target is the same elements as `x`, or none of them.
+void sort_rows(Session& session, const Tensor& x, const Sorted& target);
+
+/// The lists are the call's results, or else temporaries.
+std::vector<Tensor> nonzero(Session& session, const Tensor& x, bool as_results);
+
+/// The length that a plan supposes for a list of at most `most`: that of the smallest tile.
+constexpr Size planned_count(Size most) { return std::min(most, least_tile_elements); }
+
+enum class Move : std::uint8_t { read, replace, add };
+
+/// Moves `elements`, which do not overlap `x`, from or to the places that integer indices name
+/// along the axes from `axis` on. The indices must lie within their axes.
+void move_by_index(Session& session, Move move, const Tensor& x,
+                   const std::vector<Tensor>& integers, int axis, const Tensor& elements);
 
 /// One number in host memory, which the tensor owns.
 template <class T>

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "runtime/cpu_device.hpp"
+#include "dense/arrays/launch.hpp"
 #include "runtime/threads.hpp"
 
 namespace anysize::dense::arrays {
@@ -104,6 +104,7 @@ void Crew::run(std::string_view stage, const BufferList& list, Size tasks, Size 
         for (Size task = index; task < tasks; task += devices) {
             work(task, workers[index]);
             workers[index].device->finish();
+            ++workers[index].tasks_done;
             monitor.advance(1);
         }
     });
@@ -162,6 +163,25 @@ void sweep(Session& session, const Sweep& plan, const std::function<void(const T
         }
     };
     crew.run(plan.stage, buffers(boxes.largest()), boxes.count(), boxes.count(), work, plan.after);
+}
+
+void Inputs::add(Sweep& plan, std::string_view name, const Tensor& tensor, Type type) {
+    if (is_constant(tensor)) {
+        inputs_.emplace_back(tensor);
+    } else {
+        inputs_.emplace_back(plan.streams.size());
+        plan.streams.push_back({name, tensor, type});
+    }
+}
+
+const Tensor& Inputs::of(std::size_t input, const Tile& tile) const {
+    static constexpr bool zero = false;
+    static const Tensor absent = Tensor::borrow(&zero, {});
+    if (input >= inputs_.size()) {
+        return absent;
+    }
+    const auto* stream = std::get_if<std::size_t>(&inputs_[input]);
+    return stream != nullptr ? tile.tensors[*stream] : std::get<Tensor>(inputs_[input]);
 }
 
 Lanes::Lanes(const Shape& shape, int first, int last, Size most_elements)

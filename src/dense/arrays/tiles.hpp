@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <variant>
 #include <vector>
 
 #include "runtime/transfer.hpp"
@@ -30,6 +31,7 @@ struct Worker {
     Session* session;
     Device* device;
     Buffers buffers;
+    Size tasks_done = 0;
 
     [[nodiscard]] Tensor read(const Port& port, const Tensor& tile) const;
 
@@ -61,8 +63,7 @@ public:
     [[nodiscard]] Size tile_elements(bool in_place,
                                      const std::function<BufferList(Size)>& buffers) const;
 
-    /// Declares the stage and, unless the session only plans, runs the tasks. `work` gets the
-    /// device's number; `after` runs on each device once all tasks are done.
+    /// Declares the stage and, unless the session only plans, runs the tasks, and then `after`.
     void run(std::string_view stage, const BufferList& list, Size tasks, Size tiles,
              const std::function<void(Size task, Worker&)>& work,
              const std::function<void(std::vector<Worker>&)>& after = {}) const;
@@ -105,6 +106,18 @@ struct Sweep {
 
 /// An operation: runs `kernel` on each tile, a run of consecutive elements in C order.
 void sweep(Session& session, const Sweep& plan, const std::function<void(const Tile&)>& kernel);
+
+/// A kernel's inputs. Each is a stream of the sweep, unless it is a constant.
+class Inputs {
+public:
+    void add(Sweep& plan, std::string_view name, const Tensor& tensor, Type type);
+
+    /// For `Input`. One that was never added is zero.
+    [[nodiscard]] const Tensor& of(std::size_t input, const Tile& tile) const;
+
+private:
+    std::vector<std::variant<std::size_t, Tensor>> inputs_;
+};
 
 /// A contiguous tile as (outer, length, inner). A lane is the `length` elements of one (outer,
 /// inner), which lie `inner` apart.

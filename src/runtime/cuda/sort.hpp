@@ -4,11 +4,9 @@
 #include <cstdint>
 
 #include "runtime/cuda/cuda_device.hpp"
+#include "runtime/sort_size.hpp"
 
 namespace anysize::cuda {
-
-/// Our bound on CUB's workspace, whose own query needs a GPU. `sort_pairs` checks it.
-constexpr Size sort_workspace_bytes(Size count) { return (2 * count) + (256 * kib); }
 
 struct Pairs {
     std::uint64_t* keys;

@@ -1,0 +1,26 @@
+// The buffers for a stable sort of 64-bit keys with their positions, on either back end.
+#pragma once
+
+#include "runtime/buffers.hpp"
+#include "runtime/sort_size.hpp"
+
+namespace anysize::dense::arrays {
+
+inline constexpr std::string_view keys_name = "sort keys";
+inline constexpr std::string_view order_name = "sort order";
+inline constexpr std::string_view sort_workspace_name = "sort workspace";
+
+/// A GPU sorts keys and positions in separate arrays. The CPU keeps each position beside its key.
+inline void add_pairs(BufferList& list, Size count, bool on_gpu) {
+    for (int copy = 0; copy < 2; ++copy) {
+        list.add(keys_name, Type::int64, on_gpu ? count : 2 * count);
+        if (on_gpu) {
+            list.add(order_name, Type::int32, count);
+        }
+    }
+    if (on_gpu) {
+        list.add(sort_workspace_name, Type::byte, sort_workspace_bytes(count));
+    }
+}
+
+}  // namespace anysize::dense::arrays
