@@ -201,7 +201,7 @@ def pca(
     points: Layout = None,
     header: Header = None,
 ) -> Outcome:
-    """Find K principal components: components.npy, explained_variance.npy, mean.npy, transform.npy."""
+    """Find K principal axes: components.npy, explained_variance.npy, mean.npy, transform.npy."""
     from anysize import dense
     from anysize._job import combined
     from anysize.dense import _plots

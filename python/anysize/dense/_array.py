@@ -32,9 +32,9 @@ _MOST_SHOWN = 1000  # elements in a repr
 class Array(Operators):
     """An array with NumPy's names and operators, on the GPU if it fits, else in RAM or on disk.
 
-    `data` is copied, except that a GPU array with DLPack, and a memory map too large for the GPU and
-    for RAM, are used where they are. The keywords are those of every job (see `help(anysize)`). They
-    apply to every operation on this array, and pass on to the results.
+    `data` is copied, except that a GPU array with DLPack, and a memory map too large for the GPU
+    and for RAM, are used where they are. The keywords are those of every job (see `help(anysize)`).
+    They apply to every operation on this array, and pass on to the results.
     """
 
     __module__ = "anysize.dense"
@@ -194,7 +194,7 @@ class Array(Operators):
         """The only element, as a Python number."""
         if self.size != 1:
             raise InvalidInput(
-                f"An array of shape {self.shape} is not one number. Index it, or use any() or all()."
+                f"The shape {self.shape} is not one number. Index it, or use any() or all()."
             )
         return self.numpy().item()
 

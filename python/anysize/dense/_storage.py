@@ -26,8 +26,9 @@ def load(
 ) -> NDArray[Any]:
     """Reads .npy, HDF5, MAT, CSV, TSV, LibSVM, IDX or BIDMat files as one matrix, of any size.
 
-    The result maps the file, read-only, if that can be used as it is; large ones that must be decoded are
-    mapped from `scratch`. Write "file.h5:name" to choose a dataset or a MATLAB variable.
+    The result maps the file, read-only, if that can be used as it is; large ones that must be
+    decoded are mapped from `scratch`. Write "file.h5:name" to choose a dataset or a MATLAB
+    variable.
 
     Parameters
     ----------

@@ -39,7 +39,7 @@ def spooled(
 
 
 def raw(path: Path, offset: int, shape: tuple[int, ...], stored: np.dtype[Any]) -> Source:
-    """Elements in C order from `offset` to the end. They are mapped if they can be used as they are."""
+    """Elements in C order from `offset` to the end, mapped if they can be used as they are."""
     dtype = own_type(stored, f"'{path}'")
     size = math.prod(shape) * stored.itemsize
     is_plain = not endings(path)[1]

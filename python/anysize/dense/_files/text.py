@@ -40,7 +40,8 @@ def _blocks(path: Path, job: Job) -> Iterator[list[Line]]:
                 _refuse(
                     path,
                     number,
-                    "this is not UTF-8 text. Save it as that, or if it is binary, end its name as its format's do: .npy, .h5, .mat, .idx or .fmat.",
+                    "this is not UTF-8 text. Save it as that, or if it is binary, end its name as "
+                    "its format's do: .npy, .h5, .mat, .idx or .fmat.",
                 )
             if len(line) == _MOST_LINE_CHARACTERS:
                 _refuse(path, number, f"it is past the limit of {len(line):,} characters.")
@@ -171,7 +172,8 @@ class _Table:
                     _refuse(
                         self.path,
                         number,
-                        f"{cell!r} has another decimal mark than earlier numbers. Use one, and no thousands separators.",
+                        f"{cell!r} has another decimal mark than earlier numbers. Use one, and no "
+                        "thousands separators.",
                     )
                 if not self._mark and mark == ",":
                     self._maybe_thousands = number, cell
@@ -186,7 +188,8 @@ class _Table:
             _refuse(
                 self.path,
                 number,
-                f"the comma in {cell!r} may mark decimals or thousands. Use a decimal point, and no thousands separators.",
+                f"the comma in {cell!r} may mark decimals or thousands. Use a decimal point, and "
+                "no thousands separators.",
             )
 
 
