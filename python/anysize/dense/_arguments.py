@@ -1,4 +1,4 @@
-"""Checks of the arguments that array functions share: types, shapes, axes and numbers."""
+"""Checks of the arguments that functions share: types, shapes, axes, numbers and choices."""
 
 import math
 import operator
@@ -24,6 +24,14 @@ def to_type(dtype: Any) -> str:
         raise InvalidInput(f"dtype is {dtype!r}. Give a type such as 'float32'.") from None
 
 
+def index_of(value: object, name: str, choices: Sequence[object]) -> int:
+    """The place of `value` among two or more `choices`."""
+    if not isinstance(value, str | int | None) or value not in choices:
+        *others, last = map(repr, choices)
+        raise InvalidInput(f"{name} is {value!r}. Give {', '.join(others)} or {last}.")
+    return choices.index(value)
+
+
 def to_integer(value: Any, name: str, largest: int = _LARGEST_SIZE) -> int:
     try:
         number = operator.index(value)
@@ -32,6 +40,17 @@ def to_integer(value: Any, name: str, largest: int = _LARGEST_SIZE) -> int:
     if abs(number) > largest:
         raise InvalidInput(f"{name} is {number}. Give at most {largest}.")
     return number
+
+
+def to_natural(value: Any, name: str, largest: int = _LARGEST_SIZE) -> int:
+    number = to_integer(value, name, largest)
+    if number < 0:
+        raise InvalidInput(f"{name} is {number}. Give a whole number that is not negative.")
+    return number
+
+
+def to_seed(seed: Any) -> int:
+    return to_natural(seed, "seed", 2**64 - 1)
 
 
 def to_integers(values: Any, name: str) -> list[int]:

@@ -9,16 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
+from anysize.dense._arguments import index_of, to_natural, to_seed
 from anysize.dense._call import Call
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-def _whole(value: object, name: str, bits: int = 63) -> int:
-    if not isinstance(value, numbers.Integral) or not 0 <= int(value) < 1 << bits:
-        raise InvalidInput(f"{name} is {value!r}. Give a whole number that is not negative.")
-    return int(value)
 
 
 class Neighbours(NamedTuple):
@@ -42,12 +37,11 @@ def knn(
     `x` may be of any length, and a `dense.Array` on the GPU is searched where it is. The cosine
     distance is 1 - cos. For "inner_product", `distances` holds the products, largest first.
     """
-    if metric not in _core.SearchMetric.__members__:
-        raise InvalidInput(f"metric is {metric!r}. Give 'euclidean', 'cosine' or 'inner_product'.")
+    index_of(metric, "metric", list(_core.SearchMetric.__members__))
     call = Call([x, queries], keywords)
     operands = call.tensor(x, "x", as_points=True), call.tensor(queries, "queries", as_points=True)
     found = call.finish(
-        _core.dense_knn(call, *operands, _whole(k, "k"), _core.SearchMetric[metric])
+        _core.dense_knn(call, *operands, to_natural(k, "k"), _core.SearchMetric[metric])
     )
     return found if call.job.plan_only else Neighbours(*found)
 
@@ -103,9 +97,9 @@ def kmeans(
         raise InvalidInput(f"tolerance is {tolerance!r}. Give a number.")
     call = Call([x], keywords)
     start = None if init is None else call.tensor(init, "init", as_points=True)
-    how = _whole(seed or 0, "seed", 64), start, _whole(iterations, "iterations"), float(tolerance)
+    how = to_seed(seed or 0), start, to_natural(iterations, "iterations"), float(tolerance)
     found = call.finish(
-        _core.dense_kmeans(call, call.tensor(x, "x", as_points=True), _whole(k, "k"), *how)
+        _core.dense_kmeans(call, call.tensor(x, "x", as_points=True), to_natural(k, "k"), *how)
     )
     if call.job.plan_only:
         return found

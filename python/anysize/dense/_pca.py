@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._job import JobKeywords, plannable
+from anysize.dense._arguments import to_integer
 from anysize.dense._call import Call
-from anysize.dense._choices import whole_number
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -60,7 +60,7 @@ def pca(x: Any, k: int, **keywords: Unpack[JobKeywords]) -> Any:
     """
     call = Call([x], keywords)
     call.kind = "numpy"
-    parts, report = _core.dense_pca(call, call.tensor(x, "X", as_points=True), whole_number(k, "k"))
+    parts, report = _core.dense_pca(call, call.tensor(x, "X", as_points=True), to_integer(k, "k"))
     found = call.finish((parts, report))
     if call.job.plan_only:
         return found

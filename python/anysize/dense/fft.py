@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
+from anysize.dense._arguments import index_of, to_integer
 from anysize.dense._call import Call
-from anysize.dense._choices import index_of, whole_number
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -25,10 +25,10 @@ Norm = Literal["backward", "ortho", "forward"] | None
 Numbers = Sequence[int] | None
 
 
-def _numbers(values: Any, name: str, bits: int) -> list[int]:
+def _numbers(values: Any, name: str, largest: int) -> list[int]:
     if not hasattr(values, "__iter__"):
         raise InvalidInput(f"{name} is {values!r}. Give a sequence of whole numbers.")
-    return [whole_number(value, name, bits) for value in values]
+    return [to_integer(value, name, largest) for value in values]
 
 
 def _transform(
@@ -42,11 +42,11 @@ def _transform(
     real: bool = False,
 ) -> Any:
     scaling = index_of(norm, "norm", ["backward", "ortho", "forward", None]) % 3
-    sizes = [] if lengths is None else _numbers(lengths, "A length", 64)
+    sizes = [] if lengths is None else _numbers(lengths, "A length", 2**63 - 1)
     tensor = call.tensor(x, "x")
     if axes is None:
         axes = range(-len(sizes or tensor.shape), 0)
-    chosen = _numbers(axes, "An axis", 32)
+    chosen = _numbers(axes, "An axis", 2**31 - 1)
     return call.finish(_core.dense_fft(call, tensor, chosen, sizes, inverse, real, scaling))
 
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
+from anysize.dense._arguments import index_of
 from anysize.dense._call import Call
-from anysize.dense._choices import index_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -14,9 +14,8 @@ import secrets
 from typing import TYPE_CHECKING, Any
 
 from anysize import _core
-from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
-from anysize.dense._arguments import to_integer, to_integers, to_type
+from anysize.dense._arguments import to_integers, to_seed, to_type
 from anysize.dense._call import Call
 
 if TYPE_CHECKING:
@@ -34,9 +33,7 @@ def _draw(
     out: Any,
     keywords: JobKeywords,
 ) -> Any:
-    key = secrets.randbits(64) if seed is None else to_integer(seed, "seed", 2**64 - 1)
-    if key < 0:
-        raise InvalidInput(f"seed is {key}. Give a number from 0 to 2**64 - 1.")
+    key = secrets.randbits(64) if seed is None else to_seed(seed)
     call = Call(parameters, keywords, out, as_array=True)
     tensors = [call.tensor(value, "A parameter") for value in parameters]
     shape = None if size is None else to_integers(size, "An extent")
