@@ -87,7 +87,7 @@ def test_a_bad_index_writes_nothing(device):
 @pytest.mark.parametrize("like", [None, SEVERAL])
 def test_indexing_splits(device, like):
     rng = np.random.default_rng(3)
-    x, index = laid_out(rng, sample(rng, (3, 2000))), rng.integers(2000, size=1500)
+    x, index = laid_out(rng, sample(rng, (3, 2000))), rng.integers(2000, size=1500, dtype="i4")
     keywords = {"device": device, "like": like}
     assert_array_equal(within_least(dense.take, x, index, 1, **keywords), x[:, index])
     assert anysize.last_run().tiles > 3
@@ -98,6 +98,24 @@ def test_indexing_splits(device, like):
     expected[expected > 0] = expected[expected > 0][::-1]
     within_least(dense.put, x, x > 0, x[x > 0][::-1], **keywords)
     assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize("like", [None, SEVERAL])
+def test_a_resident_array_is_indexed_and_sorted_in_tiles(device, like):
+    rng = np.random.default_rng(11)
+    x, index = sample(rng, 30_011, "float64"), rng.integers(30_011, size=90_001)
+    values = rng.integers(99, size=index.size).astype("float64")
+    a = dense.Array(x, device=device)
+    keywords = {"like": like, "memory": "640KiB"}
+    x[index] = values
+    np.add.at(x, index, values)
+    dense.put(a, index, values, **keywords)
+    assert_within(640 * 1024)
+    dense.add_at(a, index, values, **keywords)
+    assert_array_equal(dense.take(a, index, **keywords), x[index])
+    assert_array_equal(dense.argsort(a[::-1], **keywords), x[::-1].argsort(kind="stable"))
+    assert_within(640 * 1024)
+    assert anysize.last_run().tiles > 3
 
 
 def test_indexing_a_file_larger_than_the_host_budget(device, tmp_path):

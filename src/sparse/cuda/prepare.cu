@@ -141,7 +141,7 @@ BufferList sorting_buffers(Size entries) {
         list.add(keys_name, Type::int64, entries);
         list.add(sources_name, Type::int32, entries);
     }
-    list.add(workspace_name, Type::byte, cuda::sort_workspace_bytes(entries));
+    list.add(workspace_name, Type::byte, sort_workspace_bytes(entries));
     return list;
 }
 
