@@ -46,8 +46,11 @@ def main(words: list[str] | None = None) -> int:
     if unknown := set(engines) - set(ENGINES):
         parser.error(f"no engine {', '.join(unknown)}; choose from {', '.join(ENGINES)}")
     if arguments.redraw:
-        for engine in engines:
-            _redraw(arguments.output / f"{engine}.json")
+        wanted = [arguments.output / f"{engine}.json" for engine in engines]
+        if not (saved := [results for results in wanted if results.exists()]):
+            parser.error(f"no results to redraw in {arguments.output}; run the benchmark first")
+        for results in saved:
+            _redraw(results)
         return 0
 
     modules = {engine: importlib.import_module(f"engines.{engine}") for engine in engines}

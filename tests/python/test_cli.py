@@ -169,13 +169,17 @@ def test_doctor(cli):
     assert all(problem["remedy"] in done.out for problem in found["problems"])
 
 
-def test_demo(cli, folder):
-    done = cli("demo")
+@pytest.mark.parametrize(("engine", "checks", "pictures"), [("sparse", 6, 3), ("dense", 7, 3)])
+def test_demo(cli, folder, engine, checks, pictures):
+    done = cli("demo", engine)
 
     assert done.code == 0, done.err
-    assert done.out.count(" ok") == 6
-    assert len(list(folder.glob("anysize-demo/sparse/*.png"))) == 3
+    assert done.out.count(" ok") == checks
+    assert len(list(folder.glob(f"anysize-demo/{engine}/*.png"))) == pictures
     assert cli(*done.out.split("Try")[1].split()[1:]).code == 0
+
+
+def test_an_unknown_demo_is_refused(cli):
     assert cli("demo", "alchemy").code == 2
 
 
