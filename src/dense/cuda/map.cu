@@ -55,9 +55,9 @@ __global__ void __launch_bounds__(block_threads)
         Packet<typename Family::Other, width> z[packets_in_flight];
 #pragma unroll
         for (int p = 0; p < packets_in_flight; ++p) {
-            x[p] = read_packet<width>(map.x, first + (p * block_threads));
-            y[p] = read_packet<width>(map.y, first + (p * block_threads));
-            z[p] = read_packet<width>(map.z, first + (p * block_threads));
+            x[p] = read_packet<width>(map.x, first + (Size{p} * block_threads));
+            y[p] = read_packet<width>(map.y, first + (Size{p} * block_threads));
+            z[p] = read_packet<width>(map.z, first + (Size{p} * block_threads));
         }
 #pragma unroll
         for (int p = 0; p < packets_in_flight; ++p) {
@@ -67,7 +67,8 @@ __global__ void __launch_bounds__(block_threads)
                 results.elements[i] =
                     Family::apply(function, x[p].elements[i], y[p].elements[i], z[p].elements[i]);
             }
-            reinterpret_cast<Results*>(map.result.data)[first + (p * block_threads)] = results;
+            reinterpret_cast<Results*>(map.result.data)[first + (Size{p} * block_threads)] =
+                results;
         }
     }
     const auto read = [](const auto& input, Size i) {
@@ -116,7 +117,7 @@ void launch_map(const GpuLauncher& launch, const Mapping& mapping) {
         constexpr int width = packet_elements<Family>;
         if (suits_packets(map.x.elements, width) && suits_packets(map.y.elements, width) &&
             suits_packets(map.z.elements, width) && suits_packets(map.result, width)) {
-            const Size blocks = ceil_div(count, block_threads * packets_in_flight * width);
+            const Size blocks = ceil_div(count, Size{block_threads} * packets_in_flight * width);
             launch.device->launch("map packets", packet_kernel<Family>(mapping.function),
                                   cuda::Shape::blocks(blocks, block_threads), count, map);
             return;

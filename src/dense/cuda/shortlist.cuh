@@ -149,7 +149,8 @@ public:
     /// A lane's part of the 8 references from `first`. Each step is a warp's width further on.
     [[nodiscard]] __device__ const uint4* references_from(int first, int steps) const {
         const unsigned fragment = static_cast<unsigned>(first) / unsigned{rows_per_fragment};
-        return list_.references + lane_id() + (Size{fragment} * (steps * warp_size));
+        const int fragment_length = steps * warp_size;
+        return list_.references + lane_id() + (Size{fragment} * fragment_length);
     }
 
     [[nodiscard]] __device__ float2 load_biases(int first) const {
@@ -159,8 +160,9 @@ public:
     __device__ __forceinline__ void start(Sums& sums, float2 bias) const {
 #pragma unroll
         for (int f = 0; f < fragments; ++f) {
-            sums[f / 2][2 * (f % 2)] = bias.x * scales_[f];
-            sums[f / 2][(2 * (f % 2)) + 1] = bias.y * scales_[f];
+            const int pair = 2 * (f % 2);
+            sums[f / 2][pair] = bias.x * scales_[f];
+            sums[f / 2][pair + 1] = bias.y * scales_[f];
         }
     }
 
@@ -181,7 +183,8 @@ public:
             static_cast<unsigned>(first) % references_per_segment / groups_per_segment;
 #pragma unroll
         for (int f = 0; f < fragments; ++f) {
-            tops_[f].add(sums[f / 2][2 * (f % 2)], sums[f / 2][(2 * (f % 2)) + 1], place);
+            const int pair = 2 * (f % 2);
+            tops_[f].add(sums[f / 2][pair], sums[f / 2][pair + 1], place);
         }
     }
 
@@ -237,7 +240,8 @@ __global__ void __launch_bounds__(shortlist_threads, 2) shortlist_narrow(Shortli
             bias[side] = scores.load_biases(first);
 #pragma unroll
             for (int step = 0; step < steps; ++step) {
-                b[side][step] = __ldg(scores.references_from(first, steps) + (step * warp_size));
+                b[side][step] =
+                    __ldg(scores.references_from(first, steps) + (Size{step} * warp_size));
             }
         };
         int first = begin * static_cast<int>(references_per_segment);
@@ -286,7 +290,8 @@ __global__ void __launch_bounds__(shortlist_threads, 2) shortlist_wide(Shortlist
                 for (int c = 0; c < columns; ++c) {
                     scores.start(sums[c], scores.load_biases(first + (c * width)));
                 }
-#pragma unroll(tensor_cores ? 2 : 1)
+                constexpr int unrolled_steps = tensor_cores ? 2 : 1;
+#pragma unroll unrolled_steps
                 for (int step = 0; step < list.steps; ++step) {
                     uint4 a[Scores::fragments];
                     scores.load_queries(a, step);

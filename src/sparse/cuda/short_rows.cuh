@@ -118,10 +118,10 @@ template <class V>
 __global__ void __launch_bounds__(short_row_threads)
     fill_short_rows(Tile tile, RowTables tables, int begin, int end, Entries<V> out, int staged) {
     V* const all_values = reinterpret_cast<V*>(cuda::shared_memory());
-    V* const values = all_values + (cuda::warp_in_block() * staged);
+    const int own = cuda::warp_in_block() * staged;
+    V* const values = all_values + own;
     int* const columns =
-        reinterpret_cast<int*>(all_values + (Size{short_row_threads / warp_size} * staged)) +
-        (cuda::warp_in_block() * staged);
+        reinterpret_cast<int*>(all_values + (Size{short_row_threads / warp_size} * staged)) + own;
 
     for (Size row = begin + cuda::thread_in_grid(); row - lane_id() < end;
          row += cuda::threads_in_grid()) {
