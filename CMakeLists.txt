@@ -24,6 +24,15 @@ find_package(ZLIB REQUIRED)
 find_package(fmt 8.1 REQUIRED)
 find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
 
+# What the library, the extension and the tests all compile with.
+add_library(anysize_internals INTERFACE)
+target_include_directories(anysize_internals INTERFACE src)
+target_include_directories(anysize_internals SYSTEM INTERFACE
+    $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_options(anysize_internals INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>)
+target_precompile_headers(anysize_internals INTERFACE <runtime/precompiled.hpp>)
+set_source_files_properties(src/runtime/fmt.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" src/*.cpp src/*.cu)
 if(NOT ANYSIZE_WITH_CUDA)
     list(FILTER sources EXCLUDE REGEX "^src/[^/]+/cuda/")
@@ -32,16 +41,13 @@ endif()
 add_library(anysize STATIC ${sources})
 add_library(anysize::anysize ALIAS anysize)
 target_compile_features(anysize PUBLIC cxx_std_20)
-target_include_directories(anysize
-    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-    PRIVATE src)
+target_include_directories(anysize PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_include_directories(anysize SYSTEM PRIVATE "${FAST_FLOAT_INCLUDE_DIR}")
 target_compile_definitions(anysize
     PUBLIC $<BUILD_INTERFACE:ANYSIZE_WITH_CUDA=${ANYSIZE_WITH_CUDA}>
     PRIVATE ANYSIZE_VERSION="${PROJECT_VERSION}")
-target_compile_options(anysize PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra>)
 target_link_libraries(anysize
-    PRIVATE Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS} $<BUILD_LOCAL_INTERFACE:fmt::fmt-header-only>)
+    PRIVATE Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS} $<BUILD_LOCAL_INTERFACE:anysize_internals>)
 
 if(ANYSIZE_WITH_CUDA)
     string(REPLACE ";" "," architectures "${CMAKE_CUDA_ARCHITECTURES}")

@@ -13,6 +13,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "anysize"
 CLANG_VERSION = 22  # Older ones cannot parse the headers of CUDA 13.
 CLANG = CACHE / f"clang-{CLANG_VERSION}"
+PRECOMPILED = "src/runtime/precompiled.hpp"
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Unit:
     name: str
     flags: list[str]
     inputs: list[Path]
+    uses_precompiled: bool
 
     def pass_marker(self) -> Path:
         tool = [CLANG / "bin/clang-tidy", ROOT / ".clang-tidy"]
@@ -71,6 +74,10 @@ def preprocessor_flags(command: list[str]) -> list[str]:
     return flags
 
 
+def precompiles(command: list[str]) -> bool:
+    return any("cmake_pch" in word for word in command)
+
+
 class Build:
     """The flags for clang that match those of build/dev."""
 
@@ -78,7 +85,7 @@ class Build:
         entries = json.loads((ROOT / "build/dev/compile_commands.json").read_text())
         self.commands = {Path(entry["file"]): shlex.split(entry["command"]) for entry in entries}
         library = {p: c for p, c in self.commands.items() if p.is_relative_to(ROOT / "src")}
-        self.library_command = next(c for p, c in library.items() if p.suffix == ".cpp")
+        self.library_command = next(filter(precompiles, library.values()))
         self.nvcc = next((Path(c[0]) for p, c in self.commands.items() if p.suffix == ".cu"), None)
         libgcc = subprocess.check_output([self.library_command[0], "-print-libgcc-file-name"])
         self.gcc = Path(os.fsdecode(libgcc.strip())).parent
@@ -87,12 +94,15 @@ class Build:
         """Without CUDA, the files that the build leaves out lack their headers."""
         return self.nvcc is not None or ROOT / name in self.commands
 
+    def command(self, name: str) -> list[str]:
+        return self.commands.get(ROOT / name, self.library_command)
+
     def flags(self, name: str) -> list[str]:
         flags = [
             *("-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers"),
             *("--no-default-config", "--sysroot=/", f"--gcc-install-dir={self.gcc}"),
             f"-resource-dir={CLANG}/lib/clang/{CLANG_VERSION}",
-            *preprocessor_flags(self.commands.get(ROOT / name, self.library_command)),
+            *preprocessor_flags(self.command(name)),
         ]
         if self.nvcc and name.endswith(".cu"):
             flags += ["-xcuda", "--cuda-host-only", "--cuda-gpu-arch=sm_90", "-nocudalib"]
@@ -100,18 +110,28 @@ class Build:
         return flags
 
 
-def describe(name: str, flags: list[str]) -> Unit:
+def describe(name: str, build: Build) -> Unit:
     """A file whose headers cannot be listed gets none, and clang-tidy then says why."""
-    command = [str(CLANG / "bin/clang"), "-M", *flags, name]
+    flags, uses_precompiled = build.flags(name), precompiles(build.command(name))
+    first = ["-include", PRECOMPILED] if uses_precompiled else []
+    command = [str(CLANG / "bin/clang"), "-M", *flags, *first, name]
     rule = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
-    return Unit(name, flags, [ROOT / word for word in shlex.split(rule.replace("\\\n", " "))[1:]])
+    inputs = [ROOT / word for word in shlex.split(rule.replace("\\\n", " "))[1:]]
+    return Unit(name, flags, inputs, uses_precompiled)
 
 
-def check_unit(unit: Unit) -> bool:
+def precompile(build: Build, output: Path) -> None:
+    """Without the library's macros, so that every target can use it."""
+    flags = [flag for flag in build.flags(PRECOMPILED) if not flag.startswith("-D")]
+    flags += ["-xc++-header", "-fpch-instantiate-templates", "-o", str(output)]
+    subprocess.run([str(CLANG / "bin/clang"), *flags, PRECOMPILED], cwd=ROOT, check=True)
+
+
+def check_unit(unit: Unit, precompiled: Path) -> bool:
     marker = unit.pass_marker()
-    if marker.exists():
-        return True
     command = [str(CLANG / "bin/clang-tidy"), "--quiet", unit.name, "--", *unit.flags]
+    if unit.uses_precompiled:
+        command += ["-include-pch", str(precompiled)]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, end="", flush=True)
@@ -130,6 +150,11 @@ def check(files: list[str], all_units: list[str]) -> bool:
         print(f"Skipped, because the build has no CUDA: {' '.join(skipped)}")
     wanted = {ROOT / name for name in files}
     with ThreadPoolExecutor(int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "1"))) as pool:
-        units = pool.map(lambda n: describe(n, build.flags(n)), filter(build.can_parse, names))
+        units = pool.map(lambda n: describe(n, build), filter(build.can_parse, names))
         chosen = [unit for unit in units if wanted & {ROOT / unit.name, *unit.inputs}]
-        return all(list(pool.map(check_unit, chosen)))
+        due = [unit for unit in chosen if not unit.pass_marker().exists()]
+        with tempfile.TemporaryDirectory() as folder:
+            precompiled = Path(folder) / "headers.pch"
+            if any(unit.uses_precompiled for unit in due):
+                precompile(build, precompiled)
+            return all(list(pool.map(lambda unit: check_unit(unit, precompiled), due)))
