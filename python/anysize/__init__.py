@@ -27,7 +27,7 @@ from anysize._errors import Cancelled, DeviceFault, DoesNotFit, Error, IndexOutO
 from anysize._job import Report, last_run, plan, release_memory
 
 if TYPE_CHECKING:
-    from anysize import dense, sparse
+    from anysize import ct, dense, sparse
 
 __all__ = [
     "Cancelled",
@@ -37,6 +37,7 @@ __all__ = [
     "IndexOutOfRange",
     "InvalidInput",
     "Report",
+    "ct",
     "dense",
     "last_run",
     "plan",

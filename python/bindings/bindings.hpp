@@ -39,7 +39,9 @@ Type type_named(std::string_view name);
 int gpu_of(int device_type, int device_id);
 
 void bind_arrays(nb::module_& module);
+void bind_tensors(nb::module_& module);
 void bind_sparse(nb::module_& module);
 void bind_dense(nb::module_& module);
+void bind_ct(nb::module_& module);
 
 }  // namespace anysize::python

@@ -1,116 +1,11 @@
-// `Tensor` in Python, with copies and the matrix product.
+// The matrix product, and the list of the engine's other bindings.
 #include "dense.hpp"
 
 #include "anysize/dense.hpp"
 
 namespace anysize::python {
 
-using dense::Shape;
-using dense::Tensor;
-
-namespace {
-
-/// Keeps a Python object alive for as long as the memory is in use, on whatever thread that ends.
-std::shared_ptr<void> owned_by(const nb::object& owner, void* data) {
-    const auto holder = std::shared_ptr<nb::object>(new nb::object(owner), [](nb::object* object) {
-        const nb::gil_scoped_acquire held;
-        delete object;
-    });
-    return {holder, data};
-}
-
-template <class T>
-T* at_address(std::uintptr_t address) {
-    return std::bit_cast<T*>(address);
-}
-
-Tensor from_dlpack(const nb::ndarray<nb::ro>& array) {
-    return {{std::make_shared<nb::ndarray<nb::ro>>(array), const_cast<void*>(array.data())},
-            type_of(array.dtype()),
-            gpu_of(array.device_type(), array.device_id()),
-            Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
-            Shape(array.stride_ptr(), array.stride_ptr() + array.ndim())};
-}
-
-/// An object with `__dlpack__`. Results are complete, so it suits any stream of the consumer's.
-nb::ndarray<nb::array_api> share(nb::pointer_and_handle<Tensor> self) {
-    const Tensor& tensor = *self.p;
-    const bool host = tensor.gpu == on_host;
-    const std::vector<std::size_t> shape(tensor.shape.begin(), tensor.shape.end());
-    return {tensor.data(),
-            shape.size(),
-            shape.data(),
-            self.h,
-            tensor.strides.data(),
-            dlpack_type(tensor.type),
-            host ? nb::device::cpu::value : nb::device::cuda::value,
-            host ? 0 : tensor.gpu};
-}
-
-void bind_tensor(nb::module_& module) {
-    nb::class_<Tensor>(module, "Tensor")
-        .def_static("from_dlpack", from_dlpack, nb::arg().noconvert())
-        .def_static("on_host",
-                    [](const nb::object& owner, std::uintptr_t address, std::string_view type,
-                       const Shape& shape, const Shape& strides, std::uintptr_t mapping,
-                       std::size_t mapping_bytes) {
-                        return Tensor{owned_by(owner, at_address<void>(address)),
-                                      type_named(type),
-                                      on_host,
-                                      shape,
-                                      strides,
-                                      {at_address<std::byte>(mapping), mapping_bytes}};
-                    })
-        .def_static("unread",
-                    [](std::string_view type, const Shape& shape) {
-                        return Tensor::of({nullptr, 0, type_named(type)}, shape);
-                    })
-        .def("view",
-             [](Tensor tensor, Size offset, const Shape& shape, const Shape& strides) {
-                 if (tensor.data() != nullptr) {
-                     tensor.memory = {tensor.memory,
-                                      tensor.as<char>() + (offset * size_of(tensor.type))};
-                 }
-                 tensor.shape = shape;
-                 tensor.strides = strides;
-                 return tensor;
-             })
-        .def("share", share)
-        .def("slice", &Tensor::slice)
-        .def("permuted", &Tensor::permuted)
-        .def("transposed", &Tensor::transposed)
-        .def("broadcast_to", &Tensor::broadcast_to)
-        .def("reshaped", &Tensor::reshaped)
-        .def_prop_ro(
-            "address",
-            [](const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.data()); })
-        .def_prop_ro("shape",
-                     [](const Tensor& tensor) { return nb::tuple(nb::cast(tensor.shape)); })
-        .def_prop_ro("strides",
-                     [](const Tensor& tensor) { return nb::tuple(nb::cast(tensor.strides)); })
-        .def_prop_ro("size", &Tensor::size)
-        .def_prop_ro("is_contiguous", &Tensor::is_contiguous)
-        .def_prop_ro("is_mapped", [](const Tensor& tensor) { return !tensor.mapping.empty(); })
-        .def_prop_ro("dtype", [](const Tensor& tensor) { return name_of(tensor.type); })
-        .def_prop_ro("gpu", [](const Tensor& tensor) {
-            return tensor.gpu == on_host ? std::nullopt : std::optional(tensor.gpu);
-        });
-}
-
-}  // namespace
-
 void bind_dense(nb::module_& module) {
-    bind_tensor(module);
-    nb::enum_<dense::Place>(module, "Place")
-        .value("host", dense::Place::host)
-        .value("gpu", dense::Place::gpu)
-        .value("anywhere", dense::Place::anywhere);
-
-    module.def("dense_copy", [](nb::handle call, const Tensor& from, std::string_view type) {
-        return run_dense(call, [&](const auto&... rest) {
-            return dense::copy(from, type_named(type), rest...);
-        });
-    });
     module.def("dense_product_type", [](std::string_view a, std::string_view b) {
         return name_of(dense::product_type(type_named(a), type_named(b)));
     });
@@ -119,14 +14,12 @@ void bind_dense(nb::module_& module) {
                                     bool conjugate_a, bool conjugate_b, bool tf32) {
         const dense::MultiplyOptions how{alpha, beta, conjugate_a, conjugate_b,
                                          tf32 ? dense::Precision::tf32 : dense::Precision::full};
-        return run_dense(call,
-                         [&](const auto&... rest) { return dense::multiply(a, b, how, rest...); });
+        return run_call(call,
+                        [&](const auto&... rest) { return dense::multiply(a, b, how, rest...); });
     });
 
     bind_dense_arrays(module);
-
     bind_dense_algebra(module);
-
     bind_dense_mining(module);
 }
 

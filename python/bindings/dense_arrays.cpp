@@ -14,40 +14,40 @@ using Tensors = std::vector<Tensor>;
 void bind_elementwise(nb::module_& module) {
     module.def("dense_elementwise",
                [](nb::handle call, std::string_view name, const Tensors& operands) {
-                   return run_dense(call, [&](const auto&... rest) {
+                   return run_call(call, [&](const auto&... rest) {
                        return dense::elementwise(dense::function_named(name), operands, rest...);
                    });
                });
     module.def("dense_part", dense::part_of);
     module.def("dense_round", [](nb::handle call, const Tensor& x, int decimals) {
-        return run_dense(call,
-                         [&](const auto&... rest) { return dense::round(x, decimals, rest...); });
+        return run_call(call,
+                        [&](const auto&... rest) { return dense::round(x, decimals, rest...); });
     });
     module.def("dense_eye",
                [](nb::handle call, Size rows, Size cols, Size diagonal, std::string_view type) {
-                   return run_dense(call, [&](const auto&... rest) {
+                   return run_call(call, [&](const auto&... rest) {
                        return dense::eye(rows, cols, diagonal, type_named(type), rest...);
                    });
                });
     module.def("dense_empty", [](nb::handle call, std::string_view type, const Shape& shape) {
-        return run_dense(call, [&](const auto&... rest) {
+        return run_call(call, [&](const auto&... rest) {
             return dense::empty(type_named(type), shape, rest...);
         });
     });
     module.def("dense_full",
                [](nb::handle call, const Tensor& value, std::string_view type, const Shape& shape) {
-                   return run_dense(call, [&](const auto&... rest) {
+                   return run_call(call, [&](const auto&... rest) {
                        return dense::full(value, type_named(type), shape, rest...);
                    });
                });
     module.def("dense_arange", [](nb::handle call, const Tensor& start, const Tensor& step,
                                   Size count, std::string_view type) {
-        return run_dense(call, [&](const auto&... rest) {
+        return run_call(call, [&](const auto&... rest) {
             return dense::arange(start, step, count, type_named(type), rest...);
         });
     });
     module.def("dense_concatenate", [](nb::handle call, const Tensors& parts, int axis) {
-        return run_dense(
+        return run_call(
             call, [&](const auto&... rest) { return dense::concatenate(parts, axis, rest...); });
     });
 }
@@ -55,15 +55,15 @@ void bind_elementwise(nb::module_& module) {
 void bind_reductions(nb::module_& module) {
     module.def("dense_reduce", [](nb::handle call, std::string_view name, const Tensor& x,
                                   const std::vector<int>& axes, bool keep_axes, double ddof) {
-        return run_dense(call, [&](const auto&... rest) {
+        return run_call(call, [&](const auto&... rest) {
             return dense::reduce(dense::reduction_named(name), x, {axes, keep_axes, ddof}, rest...);
         });
     });
     module.def(
         "dense_cumsum",
         [](nb::handle call, const Tensor& x, std::optional<int> axis) {
-            return run_dense(call,
-                             [&](const auto&... rest) { return dense::cumsum(x, axis, rest...); });
+            return run_call(call,
+                            [&](const auto&... rest) { return dense::cumsum(x, axis, rest...); });
         },
         nb::arg(), nb::arg(), nb::arg().none());
 }
@@ -72,19 +72,19 @@ void bind_indexing(nb::module_& module) {
     module.def(
         "dense_take",
         [](nb::handle call, const Tensor& x, const Tensors& indices, std::optional<int> axis) {
-            return run_dense(
+            return run_call(
                 call, [&](const auto&... rest) { return dense::take(x, indices, axis, rest...); });
         },
         nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
     module.def("dense_put", [](nb::handle call, const Tensor& x, const Tensors& indices, int axis,
                                const Tensor& values, bool adds) {
         const auto update = adds ? dense::Update::add : dense::Update::replace;
-        return run_dense(call, [&](const auto&... rest) {
+        return run_call(call, [&](const auto&... rest) {
             return dense::put(x, indices, axis, values, update, rest...);
         });
     });
     module.def("dense_nonzero", [](nb::handle call, const Tensor& x) {
-        return run_dense(call, [&](const auto&... rest) { return dense::nonzero(x, rest...); });
+        return run_call(call, [&](const auto&... rest) { return dense::nonzero(x, rest...); });
     });
 }
 
@@ -103,14 +103,14 @@ void bind_sorting(nb::module_& module) {
     module.def(
         "dense_sort",
         [](nb::handle call, const Tensor& x, std::optional<int> axis, bool positions) {
-            return run_dense(call, [&](const auto&... rest) {
+            return run_call(call, [&](const auto&... rest) {
                 return (positions ? dense::argsort : dense::sort)(x, axis, rest...);
             });
         },
         nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
     module.def("dense_unique", [](nb::handle call, const Tensor& x, bool index, bool inverse,
                                   bool counts) {
-        return run_dense(call, [&](const auto&... rest) {
+        return run_call(call, [&](const auto&... rest) {
             const auto [found, report] = dense::unique(x, {index, inverse, counts}, rest...);
             return listed({found.values, found.index, found.inverse, found.counts}, report);
         });
@@ -120,7 +120,7 @@ void bind_sorting(nb::module_& module) {
         [](nb::handle call, const Tensor& x, Size bins,
            std::optional<std::pair<double, double>> range, const std::optional<Tensor>& edges,
            const std::optional<Tensor>& weights) {
-            return run_dense(call, [&](const auto&... rest) {
+            return run_call(call, [&](const auto&... rest) {
                 const auto [found, report] =
                     dense::histogram(x, {bins, range, edges, weights}, rest...);
                 return listed({found.counts, found.edges}, report);
@@ -136,7 +136,7 @@ void bind_random(nb::module_& module) {
            const std::optional<Shape>& shape, const std::optional<std::string>& type) {
             const dense::DrawOptions how{seed, shape,
                                          type ? std::optional(type_named(*type)) : std::nullopt};
-            return run_dense(call, [&](const auto&... rest) {
+            return run_call(call, [&](const auto&... rest) {
                 return dense::draw(dense::distribution_named(name), parameters, how, rest...);
             });
         },

@@ -16,7 +16,7 @@ void bind_dense_mining(nb::module_& module) {
 
     module.def("dense_knn", [](nb::handle call, const Tensor& points, const Tensor& queries, Size k,
                                dense::Metric metric) {
-        return run_dense(call, [&](const auto&... rest) {
+        return run_call(call, [&](const auto&... rest) {
             auto [found, report] = dense::knn(points, queries, k, metric, rest...);
             return Outcome<std::tuple<Tensor, Tensor>>{{found.distances, found.indices},
                                                        std::move(report)};
@@ -26,7 +26,7 @@ void bind_dense_mining(nb::module_& module) {
         "dense_kmeans",
         [](nb::handle call, const Tensor& points, Size k, std::uint64_t seed,
            const std::optional<Tensor>& init, Size iterations, double tolerance) {
-            return run_dense(call, [&](const auto&... rest) {
+            return run_call(call, [&](const auto&... rest) {
                 auto [found, report] =
                     dense::kmeans(points, k, {seed, init, iterations, tolerance}, rest...);
                 return Outcome<std::tuple<Tensor, Tensor, double, Size>>{

@@ -199,6 +199,8 @@ NB_MODULE(_core, module) {
     nb::set_leak_warnings(false);  // a kept traceback is no leak, and the library never prints
     bind_runtime(module);
     bind_arrays(module);
+    bind_tensors(module);
     bind_sparse(module);
     bind_dense(module);
+    bind_ct(module);
 }

@@ -211,6 +211,13 @@ bool Session::stage(const BufferList& buffers, int devices, Size tiles) {
     return !planning_;
 }
 
+bool Session::repeated_stage(const BufferList& buffers, int devices, Size tiles) {
+    const Size most = std::max(report_.tiles, tiles);
+    const bool works = stage(buffers, devices, tiles);
+    report_.tiles = most;
+    return works;
+}
+
 bool Session::reaches(const Tensor& tensor, int devices) const {
     return !drops_pages(tensor) &&
            std::ranges::all_of(job_.slots().first(devices),

@@ -53,6 +53,12 @@ public:
     /// Returns whether to go on and do the work.
     [[nodiscard]] bool stage(const BufferList& buffers, int devices = 1, Size tiles = 1);
 
+    /// As `stage`, for one of many passes over the data. The report has the most tiles of any.
+    [[nodiscard]] bool repeated_stage(const BufferList& buffers, int devices, Size tiles);
+
+    /// Whether a temporary of this size would be on the GPU.
+    [[nodiscard]] bool fits_on_gpu(Size bytes) const;
+
     /// Whether kernels on all of the first `devices` may use the tensor where it is.
     [[nodiscard]] bool reaches(const Tensor& tensor, int devices = 1) const;
 
@@ -76,7 +82,6 @@ private:
     [[nodiscard]] bool plans_for_other_machine() const;
     [[nodiscard]] Size whole_budget() const;
     [[nodiscard]] BufferList held() const;
-    [[nodiscard]] bool fits_on_gpu(Size bytes) const;
     Tensor on_gpu(Type type, const Shape& shape, std::string_view name);
     Tensor in_host_memory(Type type, const Shape& shape, std::string_view name, bool spills);
 

@@ -80,10 +80,10 @@ def multiply(
     header: Header = None,
 ) -> Outcome:
     """Multiply A by B, and stream the product to a file."""
+    from anysize._tensors import from_numpy
     from anysize.dense._files.read import read
     from anysize.dense._files.write import MatrixFile
     from anysize.dense._product import How, multiply_to_file
-    from anysize.dense._tensors import from_numpy
 
     file = MatrixFile(required_output(output)) if output or not job.plan_only else None
     job = job.beside(output) if output else job

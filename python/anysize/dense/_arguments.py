@@ -1,20 +1,19 @@
-"""Checks of the arguments that functions share: types, shapes, axes, numbers and choices."""
+"""Checks of the arguments that functions share: types, shapes, axes and numbers."""
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from anysize import _core
+from anysize._checks import LARGEST_SIZE, to_integer
 from anysize._errors import IndexOutOfRange, InvalidInput
+from anysize._tensors import from_numpy, own_type
 from anysize.dense._call import Call
-from anysize.dense._tensors import from_numpy, own_type
 
 _SCALAR_KINDS = {bool: 0, int: 1, float: 2, complex: 3}
 _ARRAY_KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
-_LARGEST_SIZE = 2**63 - 1
 
 
 def to_type(dtype: Any) -> str:
@@ -22,35 +21,6 @@ def to_type(dtype: Any) -> str:
         return own_type(np.dtype(dtype), "dtype").name
     except TypeError:
         raise InvalidInput(f"dtype is {dtype!r}. Give a type such as 'float32'.") from None
-
-
-def index_of(value: object, name: str, choices: Sequence[object]) -> int:
-    """The place of `value` among two or more `choices`."""
-    if not isinstance(value, str | int | None) or value not in choices:
-        *others, last = map(repr, choices)
-        raise InvalidInput(f"{name} is {value!r}. Give {', '.join(others)} or {last}.")
-    return choices.index(value)
-
-
-def to_integer(value: Any, name: str, largest: int = _LARGEST_SIZE) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise InvalidInput(f"{name} is {value!r}. Give a whole number.") from None
-    if abs(number) > largest:
-        raise InvalidInput(f"{name} is {number}. Give at most {largest}.")
-    return number
-
-
-def to_natural(value: Any, name: str, largest: int = _LARGEST_SIZE) -> int:
-    number = to_integer(value, name, largest)
-    if number < 0:
-        raise InvalidInput(f"{name} is {number}. Give a whole number that is not negative.")
-    return number
-
-
-def to_seed(seed: Any) -> int:
-    return to_natural(seed, "seed", 2**64 - 1)
 
 
 def to_integers(values: Any, name: str) -> list[int]:
@@ -94,7 +64,7 @@ def _weak_type(value: Any, strong: np.dtype[Any], widens: bool) -> Any:
     if widens and strong.kind in "iu" and not 0 <= value < 128:
         limits = np.iinfo(strong)
         if not limits.min <= value <= limits.max:
-            return np.int64 if abs(value) <= _LARGEST_SIZE else np.float64
+            return np.int64 if abs(value) <= LARGEST_SIZE else np.float64
     return strong
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._job import JobKeywords
+from anysize._tensors import ArrayBase, to_numpy
 from anysize.dense import _indexing
 from anysize.dense._arguments import completed_shape, to_axis, to_integers
 from anysize.dense._call import Call
@@ -20,7 +21,6 @@ from anysize.dense._creation import placed
 from anysize.dense._keys import arrays_in, select
 from anysize.dense._operators import Operators
 from anysize.dense._parts import part_of
-from anysize.dense._tensors import ArrayBase, to_numpy
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -150,7 +150,7 @@ class Array(Operators):
         if tensor.gpu is not None:
             call = Call([self], {})
             call.place = _core.Place.host
-            return to_numpy(_core.dense_copy(call, tensor, tensor.dtype)[0])
+            return to_numpy(_core.copy_tensor(call, tensor, tensor.dtype)[0])
         view = to_numpy(tensor)
         if self._read_only:
             view.flags.writeable = False

@@ -10,18 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from anysize import _core
+from anysize._checks import to_integer
 from anysize._errors import DoesNotFit, InvalidInput
 from anysize._job import JobKeywords, plannable
-from anysize.dense._arguments import (
-    is_weak,
-    number_tensor,
-    to_axis,
-    to_integer,
-    to_integers,
-    to_type,
-)
+from anysize._tensors import ArrayBase
+from anysize.dense._arguments import is_weak, number_tensor, to_axis, to_integers, to_type
 from anysize.dense._call import Call
-from anysize.dense._tensors import ArrayBase
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -46,7 +40,7 @@ def placed(data: Any, dtype: Any, keywords: JobKeywords, *, copies_arrays: bool)
         stays = tensor.gpu is not None or (tensor.is_mapped and _would_spill(tensor, call.settings))
         read_only = isinstance(data, np.ndarray) and not data.flags.writeable
     if target != tensor.dtype or not stays:
-        return call.finish(_core.dense_copy(call, tensor, target))
+        return call.finish(_core.copy_tensor(call, tensor, target))
     if call.job.plan_only:
         return call.finish(_core.dense_empty(call, target, [0]))
     return ArrayBase._wrap(tensor, call.settings, read_only)

@@ -10,9 +10,9 @@ from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._job import Job
 from anysize._pictures import PictureFile
+from anysize._tensors import to_tensor
 from anysize.dense._files.write import MatrixFile
 from anysize.dense._storage import fill_from
-from anysize.dense._tensors import to_tensor
 
 
 class ResultFolder:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from anysize import _core
 from anysize._job import JobKeywords, plannable
+from anysize._tensors import to_tensor
 from anysize.dense._arguments import finish, is_weak, number_tensor, to_axis
 from anysize.dense._call import Call
 from anysize.dense._keys import arrays_in, index_tensor, select
-from anysize.dense._tensors import to_tensor
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -7,9 +7,9 @@ import numbers
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from anysize import _core
+from anysize._checks import index_of, to_natural, to_seed
 from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
-from anysize.dense._arguments import index_of, to_natural, to_seed
 from anysize.dense._call import Call
 
 if TYPE_CHECKING:

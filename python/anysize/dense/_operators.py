@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+from anysize._tensors import ArrayBase
 from anysize.dense import _elementwise, _indexing, _parts, _reductions, _sorting
 from anysize.dense._creation import placed
 from anysize.dense._elementwise import UFUNCS, apply
 from anysize.dense._product import multiply
-from anysize.dense._tensors import ArrayBase
 
 Method = Callable[..., Any]
 _UFUNC_REDUCTIONS = {

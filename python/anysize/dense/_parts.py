@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from anysize import _core
+from anysize._checks import to_integer
 from anysize._job import JobKeywords, plannable
-from anysize.dense._arguments import finish, number_tensor, to_integer
+from anysize.dense._arguments import finish, number_tensor
 from anysize.dense._call import Call
 
 if TYPE_CHECKING:

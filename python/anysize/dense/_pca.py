@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize import _core
+from anysize._checks import to_integer
 from anysize._job import JobKeywords, plannable
-from anysize.dense._arguments import to_integer
 from anysize.dense._call import Call
 
 if TYPE_CHECKING:

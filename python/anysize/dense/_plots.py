@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from anysize._job import Job
+from anysize._tensors import to_tensor
 from anysize.dense._files.read import blocks_of
-from anysize.dense._tensors import to_tensor
 
 _MOST_ROWS = 4000
 _MOST_ELEMENTS = 1 << 19

@@ -11,9 +11,9 @@ import numpy as np
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._job import Job, JobKeywords, Report, combined, is_path, plannable, record, to_path
+from anysize._tensors import Into
 from anysize.dense._call import Call
 from anysize.dense._files.write import MatrixFile
-from anysize.dense._tensors import Into
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from anysize import _core
+from anysize._checks import to_integer
 from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
-from anysize.dense._arguments import to_axis, to_integer
+from anysize.dense._arguments import to_axis
 from anysize.dense._call import Call
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._job import Job, PathLike, ProgressFunction, is_path, make_job, to_path
+from anysize._tensors import copy_into, to_tensor
 from anysize.dense._files.read import read
 from anysize.dense._files.write import MatrixFile
-from anysize.dense._tensors import copy_into, to_tensor
 
 
 def load(

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from anysize import _core
+from anysize._checks import index_of, to_integer
 from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
-from anysize.dense._arguments import index_of, to_integer
 from anysize.dense._call import Call
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Literal
 
 from anysize import _core
+from anysize._checks import index_of
 from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
-from anysize.dense._arguments import index_of
 from anysize.dense._call import Call
 
 if TYPE_CHECKING:

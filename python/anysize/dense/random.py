@@ -14,8 +14,9 @@ import secrets
 from typing import TYPE_CHECKING, Any
 
 from anysize import _core
+from anysize._checks import to_seed
 from anysize._job import JobKeywords, plannable
-from anysize.dense._arguments import to_integers, to_seed, to_type
+from anysize.dense._arguments import to_integers, to_type
 from anysize.dense._call import Call
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._job import Job
+from anysize._tensors import copy_into, from_numpy
 from anysize.dense._files import binary, containers, text
 from anysize.dense._files.source import Source, spooled
 from anysize.dense._files.streams import BLOCK_BYTES, Spool, blamed_on, endings
-from anysize.dense._tensors import copy_into, from_numpy
 
 HDF5_ENDINGS = (".h5", ".hdf5", ".hdf")
 TABLE_ENDINGS = (".csv", ".tsv")

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
 from anysize._job import Job
+from anysize._tensors import own_type
 from anysize.dense._files.streams import BLOCK_BYTES, Spool, endings, reading
-from anysize.dense._tensors import own_type
 
 
 @dataclasses.dataclass

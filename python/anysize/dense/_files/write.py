@@ -13,10 +13,10 @@ from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._host import to_numpy
 from anysize._job import Job
+from anysize._tensors import from_numpy
 from anysize.dense._files.binary import BIDMAT_HEADER, BIDMAT_TYPES
 from anysize.dense._files.read import HDF5_ENDINGS, TABLE_ENDINGS
 from anysize.dense._files.streams import BLOCK_BYTES, compressed, endings
-from anysize.dense._tensors import from_numpy
 
 _MOST_PANEL_BYTES = 256 << 20
 _NUMBERS_PER_BLOCK = 1 << 15

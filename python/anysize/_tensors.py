@@ -131,7 +131,7 @@ class Into(NamedTuple):
 def copy_into(out: _core.Tensor, source: _core.Tensor, job: Job) -> None:
     """A copy within the job's host budget, which is no part of its report or its progress."""
     quiet = Job("cpu" if source.gpu is None else "auto", host_memory=job.host_memory)
-    _core.dense_copy(Into(quiet, out), source, out.dtype)
+    _core.copy_tensor(Into(quiet, out), source, out.dtype)
 
 
 class _HostView:

@@ -1,0 +1,168 @@
+"""Cone-beam projection and reconstruction, from a host array to a host array."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import anysize
+from anysize import ct
+from harness import OURS, Row, Settings, clean_gpu, guarded, median_seconds, require, timed
+from workloads.ct import CASES as SCANS
+from workloads.ct import Scan, ellipsoids, line_integrals, phantom, rays
+
+CASES = ["cone512", "cone1024", "cpu-cone256"]
+
+_GPU = "Host array to host array, s"
+_CPU = "FDK on the CPU, s"
+_ACCURACY = "Error against the phantom (RMSE) or the exact integrals (relative L2)"
+_PEERS = ("TIGRE", "ASTRA", "LEAP")
+# The peers' seconds, in that order, and the target.
+_RECORDS: dict[str, tuple[tuple[float | None, ...], float]] = {
+    "cone512 forward": ((0.63, 0.380, 0.67), 0.17),
+    "cone512 back": ((0.71, 0.324, 0.293), 0.14),
+    "cone512 FDK": ((5.56, 0.390, 0.344), 0.16),
+    "cone512 CGLS x 5": ((22.2, 3.13, None), 1.4),
+    "cone512 TV x 20": ((0.58, None, None), 0.12),
+    "cone1024 FDK": ((8.4, 5.95, 5.89), 2.2),
+    "cone1024 FDK, 2 GiB": ((None, None, None), 3.0),
+}
+_FDK_ERRORS = {"cone512": 0.03323, "cone1024": 0.02459}
+
+Volume = NDArray[np.float32]
+
+
+def geometry_of(scan: Scan) -> ct.Geometry:
+    return ct.Geometry(
+        mode="parallel" if scan.parallel else "cone",
+        DSO=scan.dso,
+        DSD=scan.dsd,
+        nVoxel=scan.n_voxel,
+        dVoxel=scan.d_voxel,
+        nDetector=scan.n_detector,
+        dDetector=scan.d_detector,
+        offOrigin=scan.off_origin,
+        offDetector=scan.off_detector,
+        angles=scan.angles,
+    )
+
+
+def _relative(found: Volume, expected: Volume) -> float:
+    squares = sum(float(np.vdot(a - b, a - b)) for a, b in zip(found, expected, strict=True))
+    return float(np.sqrt(squares / sum(float(np.vdot(b, b)) for b in expected)))
+
+
+def _rmse(volume: Volume, scan: Scan) -> float:
+    n = scan.n_voxel[0]
+    slices, centres = slice(n // 64, None, n // 32), np.arange(n) - (n - 1) / 2
+    inside = np.hypot(centres, centres[:, None]) < n / 2 - 1
+    return float(np.sqrt(np.mean((volume[slices] - phantom(scan, slices))[:, inside] ** 2)))
+
+
+def _integrals_on_gpu(cupy: Any, scan: Scan) -> Volume:
+    """The workload's `line_integrals`, which take NumPy too long at these sizes."""
+    chords = cupy.ElementwiseKernel(
+        "float64 px, float64 py, float64 pz, float64 dx, float64 dy, float64 dz, raw float64 e",
+        "float32 total",
+        """
+        double sum = 0;
+        for (int k = 0; k < e.size(); k += 13) {
+            double pp = 0, pd = 0, dd = 0;
+            for (int row = k + 4; row < k + 13; row += 3) {
+                double p = e[row] * px + e[row + 1] * py + e[row + 2] * pz - e[k + (row - k) / 3];
+                double d = e[row] * dx + e[row + 1] * dy + e[row + 2] * dz;
+                pp += p * p, pd += p * d, dd += d * d;
+            }
+            sum += 2 * e[k] * sqrt(max(1 - pp + pd * pd / dd, 0.0) / dd);
+        }
+        total = sum;
+        """,
+    )
+    first_view = [cupy.asarray(part[..., axis]) for part in rays(scan, 0) for axis in range(3)]
+    shapes = ellipsoids(scan)
+    result = np.empty((scan.views, *scan.n_detector), np.float32)
+    for view, angle in enumerate(scan.angles):
+        cos, sin = np.cos(angle), np.sin(angle)
+        turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+        table = [[density, *(m @ centre), *(m @ turn).ravel()] for density, centre, m in shapes]
+        chords(*first_view, cupy.asarray(table).ravel()).get(out=result[view])
+    some = [scan.views // 7]
+    require(_relative(result[some], line_integrals(scan, some)) < 1e-5, "The integrals are wrong.")
+    return result
+
+
+def _timed_row(case: str, work: Callable[[], object]) -> Row:
+    peers, target = _RECORDS[case]
+    recorded = {name: time for name, time in zip(_PEERS, peers, strict=True) if time is not None}
+    row = Row(_GPU, case, {OURS: median_seconds(timed(work))}, recorded, at_most=target)
+    report = anysize.last_run()
+    return dataclasses.replace(row, note=f"{report.tiles} tiles, {report.peak_bytes >> 20} MiB")
+
+
+def _cone512(cupy: Any, gpu: str, seed: int) -> Iterator[Row]:
+    scan = SCANS["cone512"]
+    geometry, truth, exact = geometry_of(scan), phantom(scan), _integrals_on_gpu(cupy, scan)
+    volume, views = np.zeros_like(truth), np.zeros_like(exact)
+    job: dict[str, Any] = {"device": gpu, "out": volume}
+
+    yield _timed_row("cone512 forward", lambda: ct.project(truth, geometry, device=gpu, out=views))
+    yield Row(_ACCURACY, "cone512 forward", {OURS: _relative(views, exact)}, at_most=0.012)
+
+    row = _timed_row("cone512 back", lambda: ct.backproject(exact, geometry, **job))
+    sides = [np.einsum("ijk,ijk", *pair, dtype=float) for pair in ((volume, truth), (views, exact))]
+    require(abs(sides[0] / sides[1] - 1) < 0.01, "Back projection is far from the transpose.")
+    yield row
+
+    yield _timed_row("cone512 FDK", lambda: ct.reconstruct(exact, geometry, **job))
+    error = _rmse(volume, scan)
+    yield Row(_ACCURACY, "cone512 FDK", {OURS: error}, at_most=1.02 * _FDK_ERRORS["cone512"])
+
+    yield _timed_row(
+        "cone512 CGLS x 5", lambda: ct.reconstruct(exact, geometry, "cgls", iterations=5, **job)
+    )
+    yield Row(_ACCURACY, "cone512 CGLS x 5", {OURS: _rmse(volume, scan)}, at_most=0.11)
+
+    noisy = (
+        truth + np.float32(0.1) * cupy.random.default_rng(0).standard_normal(truth.shape, "f").get()
+    )
+    row = _timed_row("cone512 TV x 20", lambda: ct.denoise_tv(noisy, 20, **job))
+    require(_rmse(volume, scan) < 0.8 * _rmse(noisy, scan), "TV did not remove the noise.")
+    yield row
+
+
+def _cone1024(cupy: Any, gpu: str) -> Iterator[Row]:
+    scan = SCANS["cone1024"]
+    geometry, exact = geometry_of(scan), _integrals_on_gpu(cupy, scan)
+    for case, memory in (("cone1024 FDK", None), ("cone1024 FDK, 2 GiB", "2GiB")):
+        # Results are kept, so that each is new memory and freeing one is not timed.
+        volumes: list[Volume] = []
+
+        def work(memory: str | None = memory, volumes: list[Volume] = volumes) -> None:
+            volumes.append(ct.reconstruct(exact, geometry, device=gpu, memory=memory))
+
+        yield _timed_row(case, work)
+        error = _rmse(volumes[-1], scan)
+        yield Row(_ACCURACY, case, {OURS: error}, at_most=1.02 * _FDK_ERRORS["cone1024"])
+
+
+def _on_cpu() -> Iterator[Row]:
+    scan = SCANS["cone256"]
+    geometry = geometry_of(scan)
+    views = ct.project(phantom(scan), geometry)
+    volume = np.zeros(scan.n_voxel, np.float32)
+    work = timed(lambda: ct.reconstruct(views, geometry, device="cpu", out=volume))
+    seconds = median_seconds(work, warm=True)
+    require(_rmse(volume, scan) < 0.06, "The volume is far from the phantom.")
+    yield Row(_CPU, "cone256", {OURS: seconds}, at_most=20)
+
+
+def run(settings: Settings) -> Iterator[Row]:
+    cases = settings.only or CASES
+    if (gpu := settings.gpu) and "cone512" in cases:
+        yield from guarded(_GPU, "cone512", _cone512(clean_gpu(gpu), gpu, settings.seed))
+    if gpu and "cone1024" in cases:
+        yield from guarded(_GPU, "cone1024", _cone1024(clean_gpu(gpu), gpu))
+    if "cpu-cone256" in cases:
+        yield from guarded(_CPU, "cone256", _on_cpu())

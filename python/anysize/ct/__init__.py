@@ -1,0 +1,22 @@
+"""X-ray computed tomography of any size, with TIGRE's geometry and methods.
+
+Lengths are in millimetres and angles in radians. A volume is [z, y, x] and projections are
+[view, v, u]. Results are float32, and of the operand's kind: NumPy, CuPy or PyTorch.
+"""
+
+from anysize.ct._adapters import linear_operator, torch_backproject, torch_project
+from anysize.ct._geometry import Geometry
+from anysize.ct._projectors import backproject, project
+from anysize.ct._reconstruct import denoise_tv, methods, reconstruct
+
+__all__ = [
+    "Geometry",
+    "backproject",
+    "denoise_tv",
+    "linear_operator",
+    "methods",
+    "project",
+    "reconstruct",
+    "torch_backproject",
+    "torch_project",
+]

@@ -1,0 +1,65 @@
+"""Forward and back projection."""
+
+from __future__ import annotations
+
+import enum
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from anysize import _core
+from anysize._call import Call
+from anysize._checks import index_of
+from anysize._job import JobKeywords, plannable
+from anysize.ct._geometry import Geometry, to_core
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Model = Literal["joseph", "siddon"]
+Choice = TypeVar("Choice", bound=enum.Enum)
+
+
+def member(value: object, name: str, choices: type[Choice]) -> Choice:
+    """By its name, in any letter case, and with hyphens or underscores."""
+    key = value.lower().replace("-", "_") if isinstance(value, str) else value
+    return list(choices)[index_of(key, name, list(choices.__members__))]
+
+
+@plannable
+def project(
+    volume: Any,
+    geometry: Geometry,
+    *,
+    model: Model = "joseph",
+    matched: bool = False,
+    out: Any = None,
+    **keywords: Unpack[JobKeywords],
+) -> Any:
+    """Line integrals through the volume, as [view, v, u].
+
+    "joseph" interpolates in each slice, and "siddon" takes each ray's exact length in each voxel.
+    `matched` changes nothing here, and is taken so that both directions can share their keywords.
+    """
+    call = Call([volume], keywords, out)
+    how = to_core(geometry), member(model, "model", _core.CtModel), bool(matched)
+    return call.finish(_core.ct_project(call, call.tensor(volume, "The volume"), *how, False))
+
+
+@plannable
+def backproject(
+    projections: Any,
+    geometry: Geometry,
+    *,
+    model: Model = "joseph",
+    matched: bool = False,
+    out: Any = None,
+    **keywords: Unpack[JobKeywords],
+) -> Any:
+    """Spreads the projections back along their rays, without filtering.
+
+    With `matched`, it is the exact transpose of `project` with the same `model`. Otherwise it is
+    voxel-driven, which is several times as fast, and weighted to be near that transpose.
+    """
+    call = Call([projections], keywords, out)
+    how = to_core(geometry), member(model, "model", _core.CtModel), bool(matched)
+    source = call.tensor(projections, "The array of projections")
+    return call.finish(_core.ct_project(call, source, *how, True))

@@ -1,0 +1,123 @@
+// The CT engine's geometry, projectors and methods.
+#include "anysize/ct.hpp"
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
+
+#include "tensors.hpp"
+
+namespace anysize::python {
+namespace {
+
+void bind_geometry(nb::module_& module) {
+    using ct::Geometry;
+    nb::class_<Geometry>(module, "CtGeometry")
+        .def("__init__",
+             [](Geometry* self, bool parallel, const nb::dict& fields) {
+                 Geometry geometry{.mode = parallel ? ct::Beam::parallel : ct::Beam::cone};
+                 const auto take = [&]<class T>(const char* name, T& field) {
+                     field = nb::cast<T>(fields[name]);
+                 };
+                 take("nVoxel", geometry.n_voxel);
+                 take("dVoxel", geometry.d_voxel);
+                 take("nDetector", geometry.n_detector);
+                 take("dDetector", geometry.d_detector);
+                 take("angles", geometry.angles);
+                 take("DSO", geometry.dso);
+                 take("DSD", geometry.dsd);
+                 take("offOrigin", geometry.off_origin);
+                 take("offDetector", geometry.off_detector);
+                 take("rotDetector", geometry.rot_detector);
+                 take("COR", geometry.cor);
+                 new (self) Geometry(std::move(geometry));
+             })
+        .def("vectors", [](const Geometry& geometry) {
+            const auto views =
+                std::make_shared<std::vector<ct::ViewVectors>>(view_vectors(geometry));
+            return Tensor::of({{views, views->data()}, 0, Type::float64}, {geometry.views(), 5, 3});
+        });
+}
+
+void bind_options(nb::module_& module) {
+    nb::enum_<ct::RayModel>(module, "CtModel")
+        .value("joseph", ct::RayModel::joseph)
+        .value("siddon", ct::RayModel::siddon);
+    nb::enum_<ct::Filter>(module, "CtFilter")
+        .value("ram_lak", ct::Filter::ram_lak)
+        .value("shepp_logan", ct::Filter::shepp_logan)
+        .value("cosine", ct::Filter::cosine)
+        .value("hamming", ct::Filter::hamming)
+        .value("hann", ct::Filter::hann);
+    nb::enum_<ct::SubsetOrder>(module, "CtOrder")
+        .value("ordered", ct::SubsetOrder::ordered)
+        .value("random", ct::SubsetOrder::random)
+        .value("angular_distance", ct::SubsetOrder::angular_distance);
+    nb::enum_<ct::Start>(module, "CtStart")
+        .value("zero", ct::Start::zero)
+        .value("fdk", ct::Start::fdk)
+        .value("multigrid", ct::Start::multigrid);
+}
+
+nb::object reconstruct(nb::handle call, const Tensor& projections, const ct::Geometry& geometry,
+                       const nb::kwargs& fields) {
+    ct::ReconstructOptions how;
+    const auto take = [&]<class T>(const char* name, T& field) {
+        field = nb::cast<T>(fields[name]);
+    };
+    take("method", how.method);
+    take("filter", how.filter);
+    take("parker", how.parker);
+    take("wang", how.wang);
+    take("pad", how.pad);
+    take("mask", how.mask);
+    take("iterations", how.iterations);
+    take("settings", how.settings);
+    take("model", how.projector.model);
+    take("matched", how.projector.matched);
+    take("order", how.order);
+    take("start", how.start);
+    take("init", how.init);
+    take("prior", how.prior);
+    take("extend", how.extend);
+    const nb::object callback = fields["callback"];
+    if (!callback.is_none()) {
+        how.callback = [&](Size iteration, double residual) {
+            const nb::gil_scoped_acquire held;
+            return static_cast<bool>(nb::bool_(callback(iteration, residual)));
+        };
+    }
+    return run_call(call, [&](const auto&... rest) {
+        return ct::reconstruct(projections, geometry, how, rest...);
+    });
+}
+
+}  // namespace
+
+void bind_ct(nb::module_& module) {
+    bind_geometry(module);
+    bind_options(module);
+    module.def("ct_project", [](nb::handle call, const Tensor& from, const ct::Geometry& geometry,
+                                ct::RayModel model, bool matched, bool back) {
+        return run_call(call, [&](const auto&... rest) {
+            return (back ? ct::backproject : ct::project)(from, geometry, {model, matched},
+                                                          rest...);
+        });
+    });
+    module.def("ct_reconstruct", reconstruct);
+    module.def("ct_methods", [] {
+        nb::dict all;
+        for (const ct::MethodInfo& method : ct::methods()) {
+            all[nb::cast(method.name)] = nb::tuple(nb::cast(method.settings));
+        }
+        return all;
+    });
+    module.def("ct_denoise_tv", [](nb::handle call, const Tensor& volume, Size iterations,
+                                   bool proximal, std::optional<double> alpha, double lmbda,
+                                   bool adaptive, std::optional<double> delta) {
+        const ct::DenoiseOptions how{iterations, proximal, alpha, lmbda, adaptive, delta};
+        return run_call(call,
+                        [&](const auto&... rest) { return ct::denoise_tv(volume, how, rest...); });
+    });
+}
+
+}  // namespace anysize::python

@@ -1,0 +1,17 @@
+// Filtered back projection for every beam (Feldkamp, Davis and Kress, JOSA A 1, 1984).
+#pragma once
+
+#include "anysize/ct/reconstruct.hpp"
+#include "ct/projectors.hpp"
+
+namespace anysize::ct {
+
+/// An operation, as those of projectors.hpp.
+void fdk(Session& session, const Scan& scan, const ReconstructOptions& how,
+         const Tensor& projections, const Tensor& volume, std::string_view stage = {});
+
+/// An operation: clears the voxels outside the field of view.
+void mask_field(Session& session, const Scan& scan, const ReconstructOptions& how,
+                const Tensor& volume);
+
+}  // namespace anysize::ct

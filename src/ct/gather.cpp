@@ -1,0 +1,111 @@
+// The driver of voxel-driven back projection. Devices share the bricks.
+#include "ct/pointwise.hpp"
+#include "ct/projectors.hpp"
+#include "runtime/transfer.hpp"
+
+namespace anysize::ct {
+namespace {
+
+constexpr std::string_view brick_name = "a brick of the volume";
+constexpr std::string_view prepared_name = "weighted projections";
+
+void gather(Device& device, const VoxelLaunch& work) {
+    if constexpr (ANYSIZE_WITH_CUDA != 0) {
+        if (device.slot().is_gpu()) {
+            gather_on_gpu(device, work);
+            return;
+        }
+    }
+    gather_on_cpu(device, work);
+}
+
+/// The band that `from` is prepared into, with its margin cleared.
+Band cleared_band(Device& device, const Array& buffer, const Band& from, Range columns) {
+    const Size pitch = columns.size() + band_margin;
+    const Size view_cells = pitch * (from.extent.y + band_margin);
+    device.set_bytes(buffer.data(), 0, view_cells * from.extent.z * Size{sizeof(float)});
+    Band band = from;
+    band.values = {buffer.as<float>() + pitch + 1, view_cells, pitch};
+    band.extent.x = static_cast<int>(columns.size());
+    band.first_column = static_cast<int>(columns.begin);
+    return band;
+}
+
+}  // namespace
+
+void gather_back(Session& session, const Scan& scan, const Preparation& preparation,
+                 const Tensor& projections, const Tensor& volume, std::string_view stage) {
+    const bool streams_volume = !usable_in_place(session, volume);
+    const Tiling tiling =
+        plan_tiling(session, scan,
+                    {.least_bricks = session.devices(),
+                     .margin = band_margin,
+                     .streams_views = !usable_in_place(session, projections),
+                     .buffers = [&](const Extents& brick, Size lines) {
+                         BufferList list = preparation.buffers(lines);
+                         list.add(brick_name, Type::float32, streams_volume ? places_in(brick) : 0);
+                         list.add(prepared_name, Type::float32,
+                                  lines * (preparation.columns.size() + band_margin));
+                         return list;
+                     }});
+    const Size bricks = tiling.bricks.count();
+    const auto devices = static_cast<int>(std::min<Size>(session.devices(), bricks));
+    const Size launch_voxels = most_launch_samples(session, !scan.upright) /
+                               std::min<Size>(scan.count(), most_chunk_views);
+    if (!begin_tiles(session, tiling, scan, devices, bricks, stage)) {
+        return;
+    }
+    session.job().on_devices(devices, [&](int index, Device& device) {
+        const Buffers buffers = device.reserve(tiling.buffers);
+        const Preparation::Step prepare = preparation.open(device, buffers, tiling.lines);
+        for (Size brick = index; brick < bricks; brick += devices) {
+            const Box box = tiling.bricks[brick];
+            const Tensor target = box.of(volume);
+            const Tensor sums =
+                streams_volume ? Tensor::of(buffers.get(brick_name), target.shape) : target;
+            const Grid launches = grid_of_groups(box.extents, 1, [&](const Extents& step) {
+                return places_in(step) <= launch_voxels;
+            });
+            launch(device, "clear a brick", dims_of(box.extents), Fill{field_of(sums), 0});
+            stream_chunks(session, device, buffers, scan, projections,
+                          tiling.chunks(scan, {0, scan.count()}, box), Flow::in,
+                          stage.empty() ? 0 : scan.count(), [&](const Band& from) {
+                              const Band band = cleared_band(device, buffers.get(prepared_name),
+                                                             from, preparation.columns);
+                              prepare(from, band.values);
+                              for (Size i = 0; i < launches.count(); ++i) {
+                                  const Box part = launches[i];
+                                  const Extents first{box.first[0] + part.first[0],
+                                                      box.first[1] + part.first[1],
+                                                      box.first[2] + part.first[2]};
+                                  gather(device, {field_of(part.of(sums)), dims_of(first),
+                                                  dims_of(part.extents), band, scan.upright});
+                              }
+                          });
+            device.finish();
+            if (streams_volume) {
+                store(session, device, buffers.get(brick_name), target);
+            }
+        }
+    });
+}
+
+void backproject(Session& session, const Scan& scan, const ProjectorOptions& how,
+                 const Tensor& projections, const Tensor& volume, std::string_view stage) {
+    if (how.matched) {
+        trace_back(session, scan, how.model, projections, volume, stage);
+        return;
+    }
+    const Preparation weighing{.columns = {0, scan.columns},
+                               .buffers = [](Size /*lines*/) { return BufferList(); },
+                               .open =
+                                   [&](Device& device, const Buffers& /*buffers*/, Size /*lines*/) {
+                                       return [&](const Band& from, const Field& to) {
+                                           launch(device, "weigh views", from.extent,
+                                                  WeighBand{from, to, scan.voxel_point()});
+                                       };
+                                   }};
+    gather_back(session, scan, weighing, projections, volume, stage);
+}
+
+}  // namespace anysize::ct

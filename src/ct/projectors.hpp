@@ -1,0 +1,35 @@
+// The projectors, as operations of a session. Results are float32, and overlap no operand.
+//
+// With a `stage`, which is a string literal, an operation reports its own progress.
+#pragma once
+
+#include "anysize/ct/project.hpp"
+#include "ct/voxels.hpp"
+
+namespace anysize::ct {
+
+void trace_forward(Session& session, const Scan& scan, RayModel model, const Tensor& volume,
+                   const Tensor& projections, std::string_view stage = {});
+
+/// The exact transpose of `trace_forward`.
+void trace_back(Session& session, const Scan& scan, RayModel model, const Tensor& projections,
+                const Tensor& volume, std::string_view stage = {});
+
+/// What happens to each chunk before its voxel-driven back projection.
+struct Preparation {
+    /// Queues the launches that fill `to` from `from`.
+    using Step = std::function<void(const Band& from, const Field& to)>;
+
+    Range columns;  ///< Those that it fills, which may reach past the detector.
+    std::function<BufferList(Size lines)> buffers;
+    std::function<Step(Device&, const Buffers&, Size lines)> open;
+};
+
+void gather_back(Session& session, const Scan& scan, const Preparation& preparation,
+                 const Tensor& projections, const Tensor& volume, std::string_view stage = {});
+
+/// The transpose, or the voxel-driven projector that is near it.
+void backproject(Session& session, const Scan& scan, const ProjectorOptions& how,
+                 const Tensor& projections, const Tensor& volume, std::string_view stage = {});
+
+}  // namespace anysize::ct

@@ -1,0 +1,144 @@
+#include "ct/extension.hpp"
+#include "ct/fdk.hpp"
+#include "ct/operands.hpp"
+#include "ct/solvers/methods.hpp"
+#include "ct/vectors.hpp"
+#include "runtime/transfer.hpp"
+
+namespace anysize::ct {
+namespace {
+
+/// A multigrid start halves the volume until no axis is longer than this.
+constexpr Size coarsest_axis = 32;
+constexpr Size level_iterations = 4;
+
+/// Solves on a grid half as fine, itself started in this way, and repeats each voxel.
+void start_from_coarser(Session& session, const Scan& scan, const ReconstructOptions& how,
+                        const Tensor& projections, const Tensor& volume) {
+    Extents halved{};
+    std::ranges::transform(scan.voxels, halved.begin(), [](Size n) { return ceil_div(n, 2); });
+    const Scan coarse =
+        scan.with_volume(halved, scan.voxel_mm * vector_of(scan.voxels) / vector_of(halved));
+    const Tensor estimate = working_array(session, coarse.volume_shape(), "a coarse volume");
+    if (std::ranges::max(halved) > coarsest_axis) {
+        start_from_coarser(session, coarse, how, projections, estimate);
+    } else {
+        fill(session, estimate, 0);
+    }
+    {
+        const ReconstructOptions level{
+            .method = "ossart", .wang = how.wang, .iterations = level_iterations};
+        System system(session, coarse, level, projections, estimate);
+        solve_art(system, checked_method(level).variant);
+    }
+    for (int corner = 0; corner < 8; ++corner) {
+        Tensor fine = volume;
+        for (int axis = 0; axis < 3; ++axis) {
+            fine = fine.slice(axis, (corner >> axis) % 2, scan.voxels[axis], 2);
+        }
+        copy(session, Box{{}, extents_of(fine)}.of(estimate), fine);
+    }
+}
+
+void iterate(Session& session, const Scan& asked, const Extension& extension,
+             const ReconstructOptions& how, const Tensor& all_rows, const Tensor& result) {
+    const Method& method = checked_method(how);
+    const Box inner{extension.margin, asked.voxels};
+    Extents voxels{};
+    std::ranges::transform(asked.voxels, extension.margin, voxels.begin(),
+                           [](Size n, Size margin) { return n + (2 * margin); });
+    const bool extends = voxels != asked.voxels;
+    const Scan scan = asked.with_volume(voxels, asked.voxel_mm).with_rows(extension.rows);
+    const Tensor projections = all_rows.slice(1, extension.rows.begin, extension.rows.end);
+    const auto new_volume = [&] { return working_array(session, scan.volume_shape(), "a volume"); };
+    session.count("voxels_solved", places_in(voxels));
+
+    const bool copies = extends || gains_from_copy(session, result);
+    const Tensor x = copies ? new_volume() : result;
+    const bool starts_at_zero = !how.init && how.start == Start::zero;
+    if (how.init) {
+        if (extends) {
+            fill(session, x, 0);
+        }
+        if (copies || !same_elements(*how.init, x)) {
+            copy(session, *how.init, inner.of(x));
+        }
+    } else if (how.start == Start::fdk) {
+        fdk(session, scan, how, projections, x, "Making the starting volume");
+    } else if (how.start == Start::multigrid) {
+        if (!session.planning()) {
+            session.monitor().begin("Making the starting volume", 0);
+        }
+        start_from_coarser(session, scan, how, projections, x);
+    } else {
+        fill(session, x, 0);
+    }
+
+    System system(session, scan, how, projections, x);
+    system.starts_at_zero = starts_at_zero;
+    if (method.variant.prior) {
+        system.prior = new_volume();
+        if (extends || !how.prior) {
+            fdk(session, scan, how, projections, *system.prior, "Making the prior");
+        }
+        if (how.prior) {
+            copy(session, *how.prior, inner.of(*system.prior));
+        }
+    }
+    if (!session.planning()) {
+        session.monitor().begin("Iterating", how.iterations);
+    }
+    method.solve(system, method.variant);
+    session.count("iterations", session.planning() ? how.iterations : system.done());
+    if (copies) {
+        copy(session, inner.of(x), result);
+    }
+}
+
+}  // namespace
+
+Outcome<Tensor> reconstruct(const Tensor& projections, const Geometry& geometry,
+                            const ReconstructOptions& how, const Output& output,
+                            const Options& options) {
+    const bool iterates = checked_method(how).solve != nullptr;
+    const Scan scan(geometry);
+    check_projections(projections, scan);
+    require_apart(output, projections, "the projections");
+    std::vector<Tensor> operands{projections};
+    const std::array volumes{std::pair{&how.init, "the starting volume"},
+                             std::pair{&how.prior, "the prior"}};
+    for (const auto& [volume, name] : volumes) {
+        if (*volume) {
+            check_volume(**volume, scan, name);
+            if (volume != &how.init || !output.out || !same_elements(*output.out, **volume)) {
+                require_apart(output, **volume, name);
+            }
+            operands.push_back(**volume);
+        }
+    }
+    const Extension extension =
+        iterates && how.extend
+            ? extension_for(scan, projections, projections.data() != nullptr, options)
+            : Extension{.rows = {0, scan.rows}};
+
+    return run("This reconstruction", operands, output, options, [&](Session& session) {
+        Tensor result = session.result(Type::float32, scan.volume_shape());
+        require_finite(session, projections, "the projections", "view");
+        for (const auto& [volume, name] : volumes) {
+            if (*volume) {
+                require_finite(session, **volume, name, "slice");
+            }
+        }
+        if (iterates) {
+            iterate(session, scan, extension, how, projections, result);
+        } else {
+            fdk(session, scan, how, projections, result, "Reconstructing");
+        }
+        if (how.mask) {
+            mask_field(session, scan, how, result);
+        }
+        return result;
+    });
+}
+
+}  // namespace anysize::ct

@@ -1,0 +1,56 @@
+// A checked geometry, as the drivers use it.
+#pragma once
+
+#include <vector>
+
+#include "anysize/ct/geometry.hpp"
+#include "ct/blocks.hpp"
+#include "ct/view.hpp"
+
+namespace anysize::ct {
+
+/// [begin, end)
+struct Range {
+    Size begin = 0;
+    Size end = 0;
+
+    [[nodiscard]] Size size() const { return std::max<Size>(end - begin, 0); }
+};
+
+struct Scan {
+    explicit Scan(const Geometry& geometry);
+
+    Beam beam;
+    Extents voxels;
+    Vector voxel_mm;
+    Size rows;
+    Size columns;
+    std::vector<ViewVectors> vectors;
+    std::vector<View> views;  ///< Weighted to approach the transpose of forward projection.
+    bool upright = true;      ///< No view's column or magnification depends on z.
+
+    [[nodiscard]] Size count() const { return std::ssize(views); }
+    [[nodiscard]] Shape volume_shape() const { return {voxels[0], voxels[1], voxels[2]}; }
+    [[nodiscard]] Shape projections_shape() const { return {count(), rows, columns}; }
+    [[nodiscard]] Point voxel_point() const;
+
+    /// The rows whose rays pass within a voxel of the box, or that its voxels fall between.
+    [[nodiscard]] Range rows_seeing(Size view, const Box& box) const;
+
+    /// A function of a pixel, from its values at (u, v) pixels from the detector's centre.
+    [[nodiscard]] OfPixel of_pixel(const std::function<double(double u, double v)>& linear) const;
+
+    // Related scans.
+
+    [[nodiscard]] Scan every(Size step, Size first) const;
+    [[nodiscard]] Scan with_volume(const Extents& new_voxels, Vector new_voxel_mm) const;
+    [[nodiscard]] Scan with_rows(Range kept) const;
+    [[nodiscard]] Scan with_rows_as_columns() const;
+
+private:
+    Scan(const Scan& other, std::vector<ViewVectors> new_vectors);
+    void make_views();
+    [[nodiscard]] View view_of(const ViewVectors& at) const;
+};
+
+}  // namespace anysize::ct

@@ -1,0 +1,149 @@
+#include "ct/solvers/methods.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cctype>
+
+#include "ct/operands.hpp"
+
+namespace anysize::ct {
+namespace {
+
+using Names = std::vector<std::string_view>;
+
+constexpr Size usual_block = 20;
+constexpr double huge = 1e30;
+constexpr double many = 1e9;
+
+Names operator+(Names a, const Names& b) {
+    a.insert(a.end(), b.begin(), b.end());
+    return a;
+}
+
+std::vector<Method> make_table() {
+    const Names pass{"lmbda", "lmbda_red", "noneg"};
+    const Names art = pass + Names{"nesterov"};
+    const Names blocks{"blocksize", "seed"};
+    const Names tv{"tviter", "tvlambda"};
+    const Names pcsd = pass + blocks + Names{"tviter", "alpha", "alpha_red", "maxl2err"};
+    const Names asd = pcsd + Names{"rmax"};
+    const Names ista = tv + Names{"hyper", "noneg"};
+    std::vector<Method> table{
+        {{"fdk", {}}},
+        {{"fbp", {}}},
+        {{"sirt", art}, solve_art},
+        {{"cgls", {}}, solve_cgls},
+        {{"lsqr", {"lmbda"}}, solve_lsqr},
+        {{"lsmr", {"lmbda"}}, solve_lsqr, {.normal = true}},
+        {{"hybrid_lsqr", {"lmbda", "basis"}}, solve_subspace, {.damped = true}},
+        {{"irn_tv_cgls", {"lmbda", "niter_outer"}}, solve_cgls, {.tv = true}},
+        {{"hybrid_flsqr_tv", {"lmbda", "basis"}}, solve_subspace, {.tv = true}},
+        {{"ab_gmres", {"basis"}}, solve_subspace},
+        {{"ba_gmres", {"basis"}}, solve_subspace, {.normal = true}},
+        {{"b_asd_pocs_beta", asd + Names{"beta", "beta_red", "bregman_iters"}},
+         solve_pocs,
+         {.blocksize = 1, .bregman = true}},
+        {{"ista", ista}, solve_ista},
+        {{"fista", ista}, solve_ista, {.momentum = true}},
+        {{"mlem", {}}, solve_em},
+        {{"osem", blocks}, solve_em, {.blocksize = usual_block}}};
+    // These take one view at a time, and have a twin with ordered subsets.
+    const auto add_twins = [&](std::string_view twin, Method method) {
+        method.variant.blocksize = 1;
+        table.push_back(method);
+        method.info.name = twin;
+        method.variant.blocksize = usual_block;
+        table.push_back(method);
+    };
+    add_twins("ossart", {{"sart", art + blocks}, solve_art});
+    add_twins("ossart_tv", {{"sart_tv", art + blocks + tv}, solve_art, {.tv = true}});
+    add_twins("os_asd_pocs", {{"asd_pocs", asd}, solve_pocs});
+    add_twins("os_awasd_pocs",
+              {{"awasd_pocs", asd + Names{"delta"}}, solve_pocs, {.adaptive = true}});
+    add_twins("os_pcsd", {{"pcsd", pcsd}, solve_pocs, {.controlled = true}});
+    add_twins(
+        "os_aw_pcsd",
+        {{"aw_pcsd", pcsd + Names{"delta"}}, solve_pocs, {.adaptive = true, .controlled = true}});
+    add_twins("os_piccs", {{"piccs", asd + Names{"prior_ratio"}}, solve_pocs, {.prior = true}});
+    return table;
+}
+
+const std::vector<Method>& table() {
+    static const std::vector<Method> methods = make_table();
+    return methods;
+}
+
+std::string letters_of(std::string_view name) {
+    std::string letters;
+    for (const unsigned char letter : name) {
+        if (letter != '_' && letter != '-') {
+            letters += static_cast<char>(std::tolower(letter));
+        }
+    }
+    return letters;
+}
+
+void check_setting(const Method& method, const std::string& name, double value) {
+    const auto is = [&](const Names& names) { return std::ranges::count(names, name) > 0; };
+    if (!is(method.info.settings)) {
+        throw InvalidInput(
+            fmt::format("The method {} has no setting '{}'. {}", method.info.name, name,
+                        method.info.settings.empty()
+                            ? "It takes none."
+                            : fmt::format("It takes {}.", fmt::join(method.info.settings, ", "))));
+    }
+    if (is({"blocksize", "basis", "niter_outer", "bregman_iters", "tviter", "seed"})) {
+        within(value, is({"tviter", "seed"}) ? 0 : 1, name == "seed" ? 9e15 : many, name);
+        if (value != std::floor(value)) {
+            throw InvalidInput(fmt::format("{} is {:g}. Give a whole number.", name, value));
+        }
+    } else if (is({"lmbda_red", "alpha_red", "beta_red", "prior_ratio", "noneg", "nesterov"})) {
+        within(value, 0, 1, name);
+    } else if (name == "delta") {
+        within(std::abs(value), 1 / huge, huge, "The size of delta");
+    } else if (name == "lmbda" && (method.solve == solve_art || method.solve == solve_pocs)) {
+        within(value, 0, 2, name);  // a relaxation, which diverges beyond 2
+    } else {
+        const bool divides = name == "hyper" || (name == "tvlambda" && method.solve == solve_art);
+        within(value, divides ? 1 / huge : 0, huge, name);
+    }
+}
+
+}  // namespace
+
+const std::vector<MethodInfo>& methods() {
+    static const std::vector<MethodInfo> infos = [] {
+        std::vector<MethodInfo> all;
+        std::ranges::transform(table(), std::back_inserter(all), &Method::info);
+        return all;
+    }();
+    return infos;
+}
+
+const Method& checked_method(const ReconstructOptions& how) {
+    const auto found = std::ranges::find(table(), letters_of(how.method), [](const Method& method) {
+        return letters_of(method.info.name);
+    });
+    if (found == table().end()) {
+        Names names;
+        std::ranges::transform(methods(), std::back_inserter(names), &MethodInfo::name);
+        throw InvalidInput(fmt::format("There is no method '{}'. Choose from {}.", how.method,
+                                       fmt::join(names, ", ")));
+    }
+    for (const auto& [name, value] : how.settings) {
+        check_setting(*found, name, value);
+    }
+    within(static_cast<double>(how.iterations), 0, many, "iterations");
+    if (how.prior && !found->variant.prior) {
+        throw InvalidInput(
+            fmt::format("The method {} takes no prior. Use piccs or os_piccs.", found->info.name));
+    }
+    if (found->solve == nullptr && (how.init || how.start != Start::zero)) {
+        throw InvalidInput(fmt::format(
+            "The method {} takes no starting volume. Choose an iterative one.", found->info.name));
+    }
+    return *found;
+}
+
+}  // namespace anysize::ct

@@ -1,0 +1,131 @@
+#include "ct/solvers/system.hpp"
+
+#include <numbers>
+
+#include "ct/operands.hpp"
+#include "ct/projectors.hpp"
+#include "runtime/transfer.hpp"
+
+namespace anysize::ct {
+
+System::System(Session& in, const Scan& scan, const ReconstructOptions& how,
+               const Tensor& projections, Tensor estimate)
+    : session(in), x(std::move(estimate)), b(projections), scan_(&scan), how_(&how) {
+    random_.seed(whole_setting("seed", 0));
+    const Orbit orbit(scan, how.parker, how.wang);
+    const Size added = orbit.transposed ? 0 : orbit.columns.size() - scan.columns;
+    session.count("wang_weights", added > 0 ? 1 : 0);
+    if (added > 0) {
+        // The axis falls in the middle of the orbit's columns. Any smooth weights would do here.
+        const double overlap = std::max(static_cast<double>(scan.columns - added) / 2, 1.0);
+        taper_ = {static_cast<float>(overlap),
+                  static_cast<float>(std::min(2 * overlap, static_cast<double>(added)))};
+        long_side_ = orbit.columns.begin < 0 ? 1 : -1;
+        axis_column_ = static_cast<double>(orbit.columns.begin + orbit.columns.end - 1) / 2;
+        weighted_ = new_views();
+    }
+    if (added > 0 || gains_from_copy(session, projections)) {
+        b = new_views();
+        copy(session, projections, b);
+        weigh(b);
+    }
+}
+
+std::optional<double> System::setting(std::string_view name) const {
+    const auto found = how_->settings.find(name);
+    return found != how_->settings.end() ? std::optional(found->second) : std::nullopt;
+}
+
+double System::shortest_voxel_mm() const {
+    return std::min({scan_->voxel_mm.x, scan_->voxel_mm.y, scan_->voxel_mm.z});
+}
+
+Tensor System::new_volume() { return working_array(session, scan_->volume_shape(), "a volume"); }
+
+Tensor System::new_views(Size count) {
+    return working_array(session, {count > 0 ? count : scan_->count(), scan_->rows, scan_->columns},
+                         "a set of projections");
+}
+
+void System::weigh(const Tensor& projections) {
+    if (taper_.width > 0) {
+        sweep(session, "weigh columns", {{&projections, Use::update}}, [&](const SweepTile& tile) {
+            const auto start = static_cast<float>(tile.frame.first.x - axis_column_);
+            return WeighColumns{tile.fields[0], taper_, long_side_ * start, long_side_};
+        });
+    }
+}
+
+void System::forward(const Tensor& volume, const Tensor& projections, Subset subset) {
+    trace_forward(session, scan_->every(subset.step, subset.first), how_->projector.model, volume,
+                  projections);
+    weigh(projections);
+}
+
+void System::back(const Tensor& projections, const Tensor& volume, Subset subset) {
+    Tensor source = projections;
+    if (weighted_) {
+        source = weighted_->slice(0, 0, projections.shape[0]);
+        copy(session, projections, source);
+        weigh(source);
+    }
+    backproject(session, scan_->every(subset.step, subset.first), how_->projector, source, volume);
+}
+
+double System::residual(const Tensor& r) {
+    if (std::exchange(starts_at_zero, false)) {
+        return std::sqrt(combine(session, r, {1, b}));
+    }
+    forward(x, r);
+    return std::sqrt(combine(session, r, {1, b}, {-1, r}));
+}
+
+Scales System::scales(const Tensor& volume, const Tensor& projections) {
+    fill(session, volume, 1);
+    forward(volume, projections);
+    const double lengths = std::max(squared_norm(session, {1, projections}), 1e-300);
+    return {lengths / static_cast<double>(volume.size()),
+            std::sqrt(squared_norm(session, {1, b}) / lengths)};
+}
+
+std::vector<Subset> System::subsets(Size blocksize) {
+    const Size count = ceil_div(scan_->count(), blocksize);
+    std::vector<std::pair<double, Size>> keys;
+    for (Size i = 0; i < (session.planning() ? 1 : count); ++i) {
+        auto key = static_cast<double>(i);
+        if (how_->order == SubsetOrder::random) {
+            key = static_cast<double>(random_());
+        } else if (how_->order == SubsetOrder::angular_distance) {
+            // The ranks of these keys go round in golden steps, each far from the last few.
+            key = std::fmod(key * std::numbers::phi, 1.0);
+        }
+        keys.emplace_back(key, i);
+    }
+    std::ranges::sort(keys);
+    std::vector<Subset> result(keys.size());
+    for (Size rank = 0; rank < std::ssize(keys); ++rank) {
+        result[keys[rank].second] = {rank, count};
+    }
+    return result;
+}
+
+bool System::goes_on() const {
+    return !stopped_ && done_ < (session.planning() ? 1 : how_->iterations);
+}
+
+bool System::is_last() const { return !session.planning() && done_ + 1 == how_->iterations; }
+
+void System::finish(double residual_norm) {
+    ++done_;
+    if (!session.planning()) {
+        session.monitor().advance(1);
+        stopped_ = how_->callback && how_->callback(done_, residual_norm);
+    }
+}
+
+void System::finish(const Tensor& r) {
+    starts_at_zero = false;
+    finish(how_->callback ? residual(r) : 0);
+}
+
+}  // namespace anysize::ct

@@ -1,0 +1,104 @@
+// The problem that every iterative method solves: A x = b, with its arrays and its iterations.
+//
+// With an offset detector, A and b both carry the square root of Wang's weights. A method makes all
+// its arrays before it iterates. In a plan it makes one iteration, over one subset.
+#pragma once
+
+#include <random>
+
+#include "anysize/ct/reconstruct.hpp"
+#include "ct/orbit.hpp"
+#include "ct/pointwise.hpp"
+
+namespace anysize::ct {
+
+/// Views `first`, `first + step`, and so on.
+struct Subset {
+    Size first = 0;
+    Size step = 1;
+
+    [[nodiscard]] Tensor of(const Tensor& projections) const {
+        return projections.slice(0, first, projections.shape[0], step);
+    }
+};
+
+/// Multiplies each column by the square root of its weight.
+struct WeighColumns {
+    Field values;
+    Taper taper;
+    float start;  ///< The taper's argument at the tile's first column.
+    float slope;
+
+    ANYSIZE_HOST_DEVICE void operator()(int z, int y, int x) const {
+        values(z, y, x) *= std::sqrt(2 * taper(mad(static_cast<float>(x), slope, start)));
+    }
+};
+
+/// Figures of a problem that make default settings independent of its units and its size.
+struct Scales {
+    double gain;     ///< |A|², as a constant volume shows it.
+    double density;  ///< The constant volume whose projections are as large as b.
+};
+
+class System {
+public:
+    /// `estimate` holds the starting volume, and receives the result.
+    System(Session& in, const Scan& scan, const ReconstructOptions& how, const Tensor& projections,
+           Tensor estimate);
+
+    Session& session;
+    const Tensor x;
+    Tensor b;
+    std::optional<Tensor> prior;
+    bool starts_at_zero = false;
+
+    [[nodiscard]] const ReconstructOptions& options() const { return *how_; }
+    [[nodiscard]] std::optional<double> setting(std::string_view name) const;
+    [[nodiscard]] double setting(std::string_view name, double otherwise) const {
+        return setting(name).value_or(otherwise);
+    }
+    [[nodiscard]] Size whole_setting(std::string_view name, Size otherwise) const {
+        return static_cast<Size>(setting(name, static_cast<double>(otherwise)));
+    }
+    [[nodiscard]] double shortest_voxel_mm() const;
+
+    Tensor new_volume();
+    Tensor new_views(Size count = 0);  ///< By default, all.
+
+    void forward(const Tensor& volume, const Tensor& projections, Subset subset = {});
+    void back(const Tensor& projections, const Tensor& volume, Subset subset = {});
+
+    /// Sets r = b - A x, and returns its norm.
+    double residual(const Tensor& r);
+
+    /// Overwrites the two arrays.
+    Scales scales(const Tensor& volume, const Tensor& projections);
+
+    /// The subsets of about `blocksize` views, in this iteration's order.
+    [[nodiscard]] std::vector<Subset> subsets(Size blocksize);
+
+    /// Whether to make another iteration.
+    [[nodiscard]] bool goes_on() const;
+    [[nodiscard]] Size done() const { return done_; }
+    [[nodiscard]] bool is_last() const;
+
+    /// Ends an iteration.
+    void finish(double residual_norm);
+    /// As `finish`, for a method that does not know its residual. It may overwrite `r`.
+    void finish(const Tensor& r);
+
+private:
+    void weigh(const Tensor& projections);
+
+    const Scan* scan_;
+    const ReconstructOptions* how_;
+    Taper taper_;  ///< In columns.
+    double axis_column_ = 0;
+    float long_side_ = 1;
+    std::optional<Tensor> weighted_;  ///< Holds weighted projections on their way back.
+    std::mt19937_64 random_;
+    Size done_ = 0;
+    bool stopped_ = false;
+};
+
+}  // namespace anysize::ct

@@ -1,0 +1,42 @@
+// Total variation, as operations of a session.
+#pragma once
+
+#include "anysize/ct/total_variation.hpp"
+#include "runtime/session.hpp"
+
+namespace anysize::ct {
+
+struct TvDescent {
+    Size steps = 0;
+    double length = 0;  ///< Of a step, in L2.
+    double delta = 0;   ///< AwTV's, or 0 for plain TV.
+    const Tensor* prior = nullptr;
+    double prior_share = 0;
+    bool reports = false;
+};
+
+/// Steps down the gradient. `scratch` is a volume.
+void descend_tv(Session& session, const Tensor& volume, const Tensor& scratch,
+                const TvDescent& how);
+
+struct TvProximal {
+    Size steps = 0;
+    double weight = 0;
+    double delta = 0;
+    bool reports = false;
+};
+
+/// The three volumes of the dual variable.
+using TvDual = std::array<Tensor, 3>;
+
+/// Moves `estimate` towards the minimum of ½|estimate - noisy|² + weight · TV(estimate).
+void approach_tv(Session& session, const Tensor& noisy, const Tensor& estimate, const TvDual& dual,
+                 const TvProximal& how);
+
+/// Differences well below `smoothing` count as if squared.
+void tv_weights(Session& session, const Tensor& volume, double smoothing, const Tensor& weights);
+
+void weighted_laplacian(Session& session, const Tensor& volume, const Tensor& weights,
+                        const Tensor& out);
+
+}  // namespace anysize::ct

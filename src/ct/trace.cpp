@@ -1,0 +1,152 @@
+// The drivers of the ray-driven projectors. Going forward, devices share the views, and each passes
+// over all bricks. Going back, they share the bricks.
+#include "ct/pointwise.hpp"
+#include "ct/projectors.hpp"
+#include "ct/rays.hpp"
+#include "runtime/transfer.hpp"
+
+namespace anysize::ct {
+namespace {
+
+constexpr std::string_view brick_name = "a brick of the volume";
+constexpr std::string_view rows_name = "rows of the volume";
+
+class Tracer {
+public:
+    Tracer(Session& session, const Scan& scan, RayModel model, const Tensor& volume,
+           const Tensor& projections, bool transposes)
+        : session_(&session),
+          scan_(&scan),
+          volume_(&volume),
+          projections_(&projections),
+          streams_volume_(!usable_in_place(session, volume)),
+          launch_{.voxel_mm = scan.voxel_point(),
+                  .siddon = model == RayModel::siddon,
+                  .transposes = transposes},
+          tiling_(plan()) {
+        launch_.adds = tiling_.bricks.count() > 1;
+    }
+
+    [[nodiscard]] const Tiling& tiling() const { return tiling_; }
+
+    /// Traces `views` through one brick.
+    void run(Device& device, const Buffers& buffers, Size index, Range views, bool reports) const {
+        const Box box = tiling_.bricks[index];
+        const std::vector<Chunk> chunks = tiling_.chunks(*scan_, views, box);
+        RayLaunch work = launch_;
+        work.brick = {buffers.get(brick_name).as<float>(), dims_of(box.first),
+                      dims_of(box.extents)};
+        device.set_bytes(work.brick.cells, 0, work.brick.count() * Size{sizeof(float)});
+        if (!work.transposes && !chunks.empty()) {
+            move(device, buffers, box, work.brick);
+        }
+        const Flow forward_flow = work.adds ? Flow::both : Flow::out;
+        stream_chunks(*session_, device, buffers, *scan_, *projections_, chunks,
+                      work.transposes ? Flow::in : forward_flow, reports ? views.size() : 0,
+                      [&](const Band& band) {
+                          work.band = band;
+                          if constexpr (ANYSIZE_WITH_CUDA != 0) {
+                              if (device.slot().is_gpu()) {
+                                  trace_on_gpu(device, work);
+                                  return;
+                              }
+                          }
+                          trace_on_cpu(device, work);
+                      });
+        if (work.transposes) {
+            move(device, buffers, box, work.brick);
+        }
+    }
+
+private:
+    [[nodiscard]] Tiling plan() const {
+        const Size samples = most_launch_samples(*session_, launch_.siddon || launch_.transposes);
+        return plan_tiling(
+            *session_, *scan_,
+            {.least_bricks = launch_.transposes ? session_->devices() : 1,
+             .most_lines = samples / (scan_->columns * std::ranges::max(scan_->voxels)),
+             .streams_views = !usable_in_place(*session_, *projections_),
+             .buffers = [&](const Extents& brick, Size lines) {
+                 constexpr Size border = Size{2} * Brick::border;
+                 BufferList list;
+                 list.add(brick_name, Type::float32,
+                          places_in({brick[0] + border, brick[1] + border, brick[2] + border}));
+                 const Size plane = brick[0] * brick[2];
+                 list.add(rows_name, Type::float32,
+                          streams_volume_
+                              ? std::clamp(lines * scan_->columns, plane, plane * brick[1])
+                              : 0);
+                 return list;
+             }});
+    }
+
+    /// Packs the box of the volume into the brick, or unpacks it.
+    void move(Device& device, const Buffers& buffers, const Box& box, const Brick& brick) const {
+        const Array buffer = buffers.get(rows_name);
+        const auto [depth, height, width] = box.extents;
+        const Size step = streams_volume_ ? buffer.size() / (depth * width) : height;
+        for (Size y = 0; y < height; y += step) {
+            const Tensor part = box.of(*volume_).slice(1, y, std::min(y + step, height));
+            if (streams_volume_ && !launch_.transposes) {
+                load(*session_, device, part, buffer);
+            }
+            launch(
+                device, "pack a brick", dims_of({part.shape[1], width, depth}),
+                PackBrick{brick, field_of(streams_volume_ ? Tensor::of(buffer, part.shape) : part),
+                          static_cast<int>(y), launch_.transposes});
+            device.finish();
+            if (streams_volume_ && launch_.transposes) {
+                store(*session_, device, buffer, part);
+            }
+        }
+    }
+
+    Session* session_;
+    const Scan* scan_;
+    const Tensor* volume_;
+    const Tensor* projections_;
+    bool streams_volume_;
+    RayLaunch launch_;
+    Tiling tiling_;
+};
+
+}  // namespace
+
+void trace_forward(Session& session, const Scan& scan, RayModel model, const Tensor& volume,
+                   const Tensor& projections, std::string_view stage) {
+    const Tracer tracer(session, scan, model, volume, projections, false);
+    const Size bricks = tracer.tiling().bricks.count();
+    if (bricks > 1) {
+        fill(session, projections, 0);
+    }
+    const auto devices = static_cast<int>(std::min<Size>(session.devices(), scan.count()));
+    if (!begin_tiles(session, tracer.tiling(), scan, devices, bricks * devices, stage)) {
+        return;
+    }
+    session.job().on_devices(devices, [&](int index, Device& device) {
+        const Buffers buffers = device.reserve(tracer.tiling().buffers);
+        const Range views{scan.count() * index / devices, scan.count() * (index + 1) / devices};
+        for (Size brick = 0; brick < bricks; ++brick) {
+            tracer.run(device, buffers, brick, views, !stage.empty());
+        }
+        device.finish();
+    });
+}
+
+void trace_back(Session& session, const Scan& scan, RayModel model, const Tensor& projections,
+                const Tensor& volume, std::string_view stage) {
+    const Tracer tracer(session, scan, model, volume, projections, true);
+    const Size bricks = tracer.tiling().bricks.count();
+    const auto devices = static_cast<int>(std::min<Size>(session.devices(), bricks));
+    if (!begin_tiles(session, tracer.tiling(), scan, devices, bricks, stage)) {
+        return;
+    }
+    session.job().on_devices(devices, [&](int index, Device& device) {
+        const Buffers buffers = device.reserve(tracer.tiling().buffers);
+        for (Size brick = index; brick < bricks; brick += devices) {
+            tracer.run(device, buffers, brick, {0, scan.count()}, !stage.empty());
+        }
+    });
+}
+
+}  // namespace anysize::ct

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+from anysize import InvalidInput, ct
+from ct_support import counts, exact, rmse, scan_of, smooth_blobs
+from dense_support import assert_close, relative_error
+
+TURN = 2 * np.pi
+BASE = exact(scan_of(40, 120, n_detector=(48, 64), d_detector=(9, 8)))[0]
+HELIX = np.arange(400) * (TURN / 80)
+
+
+def arc(degrees, views=120):
+    return np.radians(degrees) * np.arange(views) / views
+
+
+@pytest.mark.parametrize(
+    ("changes", "parker", "wang"),
+    [
+        ({}, 0, 0),
+        ({"angles": 1 - arc(360)}, 0, 0),
+        ({"angles": np.linspace(0, TURN, 121)}, 0, 0),
+        ({"angles": arc(720, 201)}, 0, 0),
+        ({"angles": np.random.default_rng(1).uniform(0, TURN, 300)}, 0, 0),
+        ({"angles": 5 + arc(200)}, 1, 0),
+        ({"angles": -arc(280), "DSO": 400, "DSD": 500}, 1, 0),
+        ({"mode": "parallel"}, 0, 0),
+        ({"mode": "parallel", "angles": arc(180), "COR": 30}, 1, 0),
+        ({"mode": "parallel", "angles": np.linspace(0, np.pi, 91)}, 1, 0),
+        ({"mode": "parallel", "offDetector": (0, 200)}, 0, 1),
+        ({"offDetector": (10, -0.42 * 512)}, 0, 1),
+        ({"offDetector": (0, 100), "angles": -arc(360)}, 0, 1),
+        ({"COR": 12, "offOrigin": (8, -10, 15), "dVoxel": (5, 7, 6)}, 0, 0),
+        ({"rotDetector": (0.05, 0.03, -0.1)}, 0, 0),
+        ({"rotDetector": (np.pi / 2, 0, 0)}, 0, 0),
+        ({"angles": np.outer(arc(360), [0, 1, 0])}, 0, 0),
+        ({"DSO": 1000 + 20 * np.sin(2 * arc(360))}, 0, 0),
+        (
+            {
+                "angles": HELIX,
+                "nDetector": (22, 64),
+                "offOrigin": np.outer(np.linspace(-200, 200, 400), [1, 0, 0]),
+            },
+            0,
+            0,
+        ),
+    ],
+)
+def test_fdk_recovers_a_smooth_object(device, changes, parker, wang):
+    geometry = BASE.replace(**changes)
+    truth = smooth_blobs(geometry)
+    volume = ct.reconstruct(ct.project(truth, geometry), geometry, device=device)
+    assert counts() == {"parker_weights": parker, "wang_weights": wang}
+    assert relative_error(volume, truth) < 0.05
+
+
+def test_a_fan_beam_recovers_the_phantom(device):
+    geometry, truth, views = exact(scan_of(256, 360, n_voxel=(1, 256, 256), n_detector=(1, 256)))
+    volume = ct.reconstruct(views, geometry.replace(mode="fan"), "FBP", mask=True, device=device)
+    assert rmse(volume, truth) < 0.055
+    assert volume[0, 100:110, 170:180].mean() == pytest.approx(0.2, abs=0.002)
+    assert volume[0, 0, 0] == 0 != volume[0, 0, 128]
+
+
+@pytest.mark.parametrize(
+    ("name", "window"),
+    [
+        ("ram_lak", lambda f: 1),
+        ("Shepp-Logan", np.sinc),
+        ("cosine", lambda f: np.cos(np.pi * f)),
+        ("hamming", lambda f: 0.54 + 0.46 * np.cos(TURN * f)),
+        ("hann", lambda f: 0.5 + 0.5 * np.cos(TURN * f)),
+    ],
+)
+def test_each_filter_has_its_response(device, name, window):
+    """One parallel view whose pixels are the voxels comes back as pi times its filtered rows."""
+    sizes = {"nVoxel": (3, 400, 1), "nDetector": (3, 400), "dVoxel": 1, "dDetector": 1}
+    geometry = ct.Geometry(mode="parallel", angles=[0], **sizes)
+    frequencies, u = np.array([[0.1], [0.25], [0.4]]), np.arange(400) - 200
+    rows = np.cos(TURN * frequencies * u) * np.exp(-((u / 60) ** 2))
+    volume = ct.reconstruct(rows[None], geometry, filter=name, device=device)
+    expected = np.pi * frequencies * window(frequencies)
+    assert volume[:, 200] == pytest.approx(expected, rel=3e-3)
+
+
+def test_weights_can_be_overridden(device):
+    for changes, weight in (({"angles": arc(220)}, "parker"), ({"offDetector": (0, 200)}, "wang")):
+        geometry = BASE.replace(**changes)
+        truth = smooth_blobs(geometry)
+        views = ct.project(truth, geometry)
+        chosen = ct.reconstruct(views, geometry, device=device)
+        assert_close(ct.reconstruct(views, geometry, **{weight: True}, device=device), chosen)
+        plain = ct.reconstruct(views, geometry, **{weight: False}, device=device)
+        assert relative_error(plain, truth) > 3 * relative_error(chosen, truth)
+    with pytest.raises(InvalidInput, match="axis of rotation"):
+        ct.reconstruct(views, BASE.replace(offDetector=(0, 300)), wang=True, device=device)
+
+
+def test_padding_removes_the_rim_of_truncated_rows(device):
+    geometry, truth, views = exact(scan_of(128, 180, n_voxel=(1, 128, 128), n_detector=(1, 80)))
+    padded, plain = (
+        ct.reconstruct(views, geometry, pad=pad, mask=True, device=device) for pad in (True, False)
+    )
+    seen = padded != 0
+    assert rmse(padded[seen], truth[seen]) < 0.5 * rmse(plain[seen], truth[seen])
