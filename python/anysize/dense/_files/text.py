@@ -106,7 +106,8 @@ class _Table:
         rows = [_cells(line, self.delimiter) for _, line in lines]
         widths = [len(row) for row in rows if any(map(_is_number, row))]
         if not widths:
-            raise InvalidInput(f"'{path}' has no numbers in its first {len(rows)} lines.")
+            where = f" up to line {lines[-1][0]}" if lines else ""
+            raise InvalidInput(f"'{path}' has no numbers{where}. Give a table of numbers.")
         usual = max(widths, key=widths.count)
 
         first, is_headed = 0, False
@@ -122,6 +123,9 @@ class _Table:
         self.first_line = lines[first - 1][0] + 1 if first else 1
         self.width = len(rows[first]) if first < len(rows) else usual
         headings = rows[first - 1] if 0 < first < len(rows) else []
+        if len(headings) > self.width and lines[first][1].rstrip(' "').endswith(self.delimiter):
+            cause = f"in column {self.width + 1}, the cell is empty. Give only numbers."
+            _refuse(path, lines[first][0], cause)
         if 0 < len(headings) == self.width - 1 and re.fullmatch(r'".*[^"\s]', lines[first][1]):
             headings = ["", *headings]  # R's write.table quotes row names, and gives no heading.
         self.skipped = int(len(headings) == self.width > 1 and headings[0] == "")
