@@ -56,6 +56,12 @@ class Job:
     progress: ProgressFunction | None = None
     plan_only: bool = False
 
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The job, as a function's keywords."""
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {"_plan_only": fields.pop("plan_only"), **fields}
+
     def beside(self, output: Path) -> "Job":
         """The same job, spilling beside `output` unless it has a scratch folder."""
         return dataclasses.replace(self, scratch=self.scratch or output.parent)

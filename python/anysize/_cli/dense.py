@@ -150,7 +150,7 @@ def kmeans(
         "iterations": iterations,
         "tolerance": tolerance,
     }
-    found = dense.kmeans(data, k, **how, **folder.keywords)
+    found = dense.kmeans(data, k, **how, **folder.job.keywords)
     if job.plan_only:
         return Outcome(found, facts)
     report = last_run()
@@ -184,7 +184,7 @@ def knn(
 
     folder, (data, asked), facts = _start(job, output, [x, queries or x], points, header)
     facts.append(("Queries", f"{len(asked):,}" + ", the points themselves" * (not queries)))
-    found = dense.knn(data, asked, k, metric=metric.value, **folder.keywords)
+    found = dense.knn(data, asked, k, metric=metric.value, **folder.job.keywords)
     if job.plan_only:
         return Outcome(found, facts)
     report = last_run()
@@ -207,11 +207,11 @@ def pca(
     from anysize.dense import _plots
 
     folder, (data,), facts = _start(job, output, [x], points, header)
-    found = dense.pca(data, k, **folder.keywords)
+    found = dense.pca(data, k, **folder.job.keywords)
     if job.plan_only:
         return Outcome(found, facts)
     reports = [last_run()]
-    scores = found.transform(data, **folder.keywords)
+    scores = found.transform(data, **folder.job.keywords)
     reports.append(last_run())
     names = "components", "explained_variance", "mean"
     results = {name: getattr(found, name) for name in names} | {"transform": scores}

@@ -1,6 +1,5 @@
 """A command's folder of results, which is created only once there are some."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +23,6 @@ class ResultFolder:
                 raise InvalidInput(f"'{nearest}' is a file. Name a folder for the results.")
             _core.OutputFile(nearest / "results.npy")  # fails at once if it cannot be written
             self.job = job.beside(nearest / "results.npy")
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        """The job, as a function's keywords."""
-        fields = {field.name: getattr(self.job, field.name) for field in dataclasses.fields(Job)}
-        return {"_plan_only": fields.pop("plan_only"), **fields}
 
     def write(self, results: dict[str, Any], name: str, figure: Figure) -> list[tuple[str, str]]:
         """Earlier results are replaced only after all the new ones are on the disk."""

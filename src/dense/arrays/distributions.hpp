@@ -1,24 +1,15 @@
 // Draws from each distribution, in double, on the host and on the device.
 //
-// Normal: Box and Muller. Gamma: Marsaglia and Tsang's rejection, and beta from two of those.
-// Poisson and binomial: inversion for small means, else Hörmann's transformed rejection (PTRS,
-// BTRS).
+// Gamma: Marsaglia and Tsang's rejection, and beta from two of those. Binomial: inversion for small
+// means, else Hörmann's transformed rejection (BTRS).
 #pragma once
 
 #include "anysize/dense/random.hpp"
 #include "dense/arrays/launch.hpp"
 #include "dense/arrays/special.hpp"
-#include "runtime/philox.hpp"
+#include "runtime/draws.hpp"
 
 namespace anysize::dense::arrays {
-
-/// The rejection methods hold from this mean on.
-inline constexpr double least_rejection_mean = 10;
-
-ANYSIZE_HOST_DEVICE inline double draw_normal(RandomStream& stream) {
-    const auto [u, v] = stream.next();
-    return std::sqrt(-2 * std::log(u)) * std::cos(2 * std::numbers::pi * v);
-}
 
 /// The logarithm of a gamma variate, which does not underflow for a small shape.
 ANYSIZE_HOST_DEVICE inline double draw_log_gamma(RandomStream& stream, double shape) {
@@ -37,57 +28,6 @@ ANYSIZE_HOST_DEVICE inline double draw_log_gamma(RandomStream& stream, double sh
 ANYSIZE_HOST_DEVICE inline double draw_beta(RandomStream& stream, double a, double b) {
     const double first = draw_log_gamma(stream, a);
     return 1 / (1 + std::exp(draw_log_gamma(stream, b) - first));
-}
-
-/// Walks up a distribution whose P(k + 1) / P(k) is `(top - slope * k) / (k + 1)`.
-ANYSIZE_HOST_DEVICE inline double draw_by_inversion(RandomStream& stream, double at_zero,
-                                                    double top, double slope) {
-    while (true) {  // again only if rounding has left the draw beyond the tail
-        double rest = stream.next().first;
-        double mass = at_zero;
-        for (int k = 0; mass > 0; ++k) {
-            if (rest < mass) {
-                return k;
-            }
-            rest -= mass;
-            mass *= (top - (slope * k)) / (k + 1);
-        }
-    }
-}
-
-/// The hat function of a transformed rejection, and the region that it accepts at once.
-struct Hat {
-    double a;
-    double b;
-    double centre;
-    double height;
-    double sure_below;
-    double most;
-
-    template <class LogMass>
-    ANYSIZE_HOST_DEVICE double draw(RandomStream& stream, const LogMass& log_mass) const {
-        while (true) {
-            const auto [u, v] = stream.next();
-            const double edge = 0.5 - std::fabs(u - 0.5);
-            const double k = std::floor((((2 * a / edge) + b) * (u - 0.5)) + centre);
-            if (k >= 0 && k <= most &&
-                ((edge >= 0.07 && v <= sure_below) ||
-                 std::log(v * height / ((a / (edge * edge)) + b)) <= log_mass(k))) {
-                return k;
-            }
-        }
-    }
-};
-
-ANYSIZE_HOST_DEVICE inline double draw_poisson(RandomStream& stream, double mean) {
-    if (mean < least_rejection_mean) {
-        return draw_by_inversion(stream, std::exp(-mean), mean, 0);
-    }
-    const double b = 0.931 + (2.53 * std::sqrt(mean));
-    const Hat hat{(0.02483 * b) - 0.059,       b,     mean + 0.43, 1.1239 + (1.1328 / (b - 3.4)),
-                  0.9277 - (3.6224 / (b - 2)), 0x1p62};
-    return hat.draw(stream,
-                    [&](double k) { return (k * std::log(mean)) - mean - log_gamma(k + 1); });
 }
 
 /// For p up to a half.

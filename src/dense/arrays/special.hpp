@@ -4,17 +4,9 @@
 #include <numbers>
 
 #include "dense/arrays/arithmetic.hpp"
+#include "runtime/draws.hpp"
 
 namespace anysize::dense::arrays {
-
-ANYSIZE_HOST_DEVICE inline double log_gamma(double x) {
-#ifdef __CUDA_ARCH__
-    return ::lgamma(x);
-#else
-    int sign = 0;  // lgamma would write it to a global variable
-    return ::lgamma_r(x, &sign);
-#endif
-}
 
 /// Reflects negative arguments, steps up to 12, and sums the asymptotic series.
 ANYSIZE_HOST_DEVICE inline double digamma(double x) {

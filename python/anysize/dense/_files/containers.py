@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
+from anysize._files import blamed_on
 from anysize._job import Job
 from anysize._tensors import own_type
 from anysize.dense._files.source import Source, spooled
-from anysize.dense._files.streams import BLOCK_BYTES, blamed_on
+from anysize.dense._files.streams import BLOCK_BYTES
 
 _MATLAB_TYPES = {"double": "float64", "single": "float32", "logical": "uint8"}
 

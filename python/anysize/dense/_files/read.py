@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
+from anysize._files import HDF5_ENDINGS, Spool, blamed_on
 from anysize._job import Job
 from anysize._tensors import copy_into, from_numpy
 from anysize.dense._files import binary, containers, text
 from anysize.dense._files.source import Source, spooled
-from anysize.dense._files.streams import BLOCK_BYTES, Spool, blamed_on, endings
+from anysize.dense._files.streams import BLOCK_BYTES, endings
 
-HDF5_ENDINGS = (".h5", ".hdf5", ".hdf")
 TABLE_ENDINGS = (".csv", ".tsv")
 _LIBSVM_ENDINGS = (".libsvm", ".svm", ".svmlight")
 _IDX_NAME = re.compile(r"[-.]idx(\d-\w+)?(\.gz|\.lz4)?$", re.I)

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
+from anysize._files import Spool
 from anysize._job import Job
 from anysize._tensors import own_type
-from anysize.dense._files.streams import BLOCK_BYTES, Spool, endings, reading
+from anysize.dense._files.streams import BLOCK_BYTES, endings, reading
 
 
 @dataclasses.dataclass

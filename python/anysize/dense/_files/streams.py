@@ -1,23 +1,14 @@
 """Plain, gzipped and lz4-java streams of bytes, and scratch space for what is decoded from them."""
 
-import errno
-import functools
 import gzip
 import io
 import struct
-import tempfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from anysize._core import format_size
-from anysize._errors import DoesNotFit, Error, InvalidInput
-from anysize._job import Job
+from anysize._files import blamed_on
 
 BLOCK_BYTES = 1 << 20
 COMPRESSIONS = (".gz", ".lz4")
@@ -78,20 +69,6 @@ class _Lz4Reader(io.RawIOBase):
 
 
 @contextmanager
-def blamed_on(path: Path) -> Iterator[None]:
-    """Turns what readers raise on a missing or damaged file into `InvalidInput`."""
-    try:
-        yield
-    except Error:
-        raise
-    except EOFError as error:
-        raise InvalidInput(f"'{path}' is truncated: {error}. Copy or write it again.") from None
-    except (OSError, ValueError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InvalidInput(f"Cannot read '{path}': {cause}.") from None
-
-
-@contextmanager
 def reading(path: Path) -> Iterator[IO[bytes]]:
     with blamed_on(path), path.open("rb") as file:
         opener: dict[str, Callable[[], Any]] = {
@@ -115,45 +92,3 @@ def compressed(compression: str, block: bytes) -> bytes:
     token = method | (_LZ4_WRITTEN_BITS - _LZ4_LEAST_BITS)
     checksum = _lz4_checksum(block) if block else 0
     return _LZ4_HEADER.pack(_LZ4_MAGIC, token, len(packed), len(block), checksum) + bytes(packed)
-
-
-class Spool:
-    """Elements that arrive in order: in RAM while they are few, then in a scratch file."""
-
-    _RAM_SHARE = 8
-    _MOST_RAM_BYTES = 1 << 30
-
-    def __init__(self, job: Job, dtype: np.dtype[Any]) -> None:
-        self._job, self._dtype = job, dtype
-        self._room = self._MOST_RAM_BYTES
-        if job.host_memory is not None:
-            self._room = job.host_memory // self._RAM_SHARE
-        self._file: IO[bytes] = io.BytesIO()
-        self.size = 0
-
-    def append(self, block: NDArray[Any]) -> None:
-        self.size += block.size
-        needed = self.size * self._dtype.itemsize
-        try:
-            if isinstance(self._file, io.BytesIO) and needed > self._room:
-                if self._job.scratch:
-                    self._job.scratch.mkdir(parents=True, exist_ok=True)
-                kept = self._file.getbuffer()
-                self._file = tempfile.TemporaryFile(dir=self._job.scratch)  # noqa: SIM115
-                self._file.write(kept)
-            self._file.write(np.ascontiguousarray(block, self._dtype).ravel().view(np.uint8).data)
-            self._file.flush()
-        except OSError as error:
-            advice = "Point --scratch at another disk."
-            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                text = f"Too little disk: the decoded input needs over {format_size(needed)}."
-                raise DoesNotFit(f"{text} {advice}", needed) from None
-            raise InvalidInput(f"Cannot use the scratch folder: {error}. {advice}") from None
-
-    @functools.cached_property
-    def elements(self) -> NDArray[Any]:
-        """All of them. No more can be appended after this."""
-        if isinstance(self._file, io.BytesIO):
-            return np.frombuffer(self._file.getbuffer(), self._dtype)
-        with self._file:
-            return np.memmap(self._file, self._dtype, "r+", shape=self.size)

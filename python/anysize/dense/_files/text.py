@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
+from anysize._files import Spool
 from anysize._job import Job
 from anysize.dense._files.source import Source, spooled
-from anysize.dense._files.streams import BLOCK_BYTES, Spool, reading
+from anysize.dense._files.streams import BLOCK_BYTES, reading
 
 _FLOAT = np.dtype(np.float64)
 _MOST_LINE_CHARACTERS = 1 << 25

@@ -1,6 +1,5 @@
 """Matrices to files that appear whole. Binary formats are mapped, and the rest written in order."""
 
-import io
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,11 +10,11 @@ from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._host import to_numpy
+from anysize._files import HDF5_ENDINGS, Layout, hdf5_layout, map_array, npy_header
 from anysize._job import Job
 from anysize._tensors import from_numpy
 from anysize.dense._files.binary import BIDMAT_HEADER, BIDMAT_TYPES
-from anysize.dense._files.read import HDF5_ENDINGS, TABLE_ENDINGS
+from anysize.dense._files.read import TABLE_ENDINGS
 from anysize.dense._files.streams import BLOCK_BYTES, compressed, endings
 
 _MOST_PANEL_BYTES = 256 << 20
@@ -25,38 +24,6 @@ _DIGITS = {"float16": "%.5g", "float32": "%.9g", "float64": "%r"}
 
 # Fills a tensor with the matrix's indices [begin, end) along an axis.
 Fill = Callable[[_core.Tensor, int, int, int], object]
-
-
-class _Recorder(io.RawIOBase):
-    """A file for HDF5 to lay out, which keeps what is written and not the gaps between."""
-
-    def __init__(self) -> None:
-        self.pieces: list[tuple[int, bytes]] = []
-        self.size = self._position = 0
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self.size)[whence]
-        return self._position
-
-    def write(self, content: Any) -> int:
-        self.pieces.append((self._position, bytes(content)))
-        self.size = max(self.size, self.seek(len(content), io.SEEK_CUR))
-        return len(content)
-
-    def truncate(self, size: int | None = None) -> int:
-        self.size = size or 0
-        return self.size
-
-
-def _hdf5_layout(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[_Recorder, int]:
-    import h5py
-
-    early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-    early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-    recorder = _Recorder()
-    with h5py.File(recorder, "w", alignment_threshold=1, alignment_interval=64) as file:
-        dataset = file.create_dataset("data", shape, dtype, dcpl=early, fill_time="never")
-        return recorder, dataset.id.get_offset() or 0
 
 
 class MatrixFile:
@@ -92,11 +59,7 @@ class MatrixFile:
     def _header(self, shape: tuple[int, ...], stored: np.dtype[Any]) -> bytes:
         if self._ending in BIDMAT_TYPES:
             return BIDMAT_HEADER.pack(BIDMAT_TYPES[self._ending][0], *shape, 0)
-        header = io.BytesIO()
-        if self._ending == ".npy":
-            fields = {"descr": stored.str, "fortran_order": False, "shape": shape}
-            np.lib.format.write_array_header_1_0(header, fields)
-        return header.getvalue()
+        return npy_header(shape, stored) if self._ending == ".npy" else b""
 
     def fill(self, shape: tuple[int, ...], dtype: np.dtype[Any], job: Job, fill: Fill) -> None:
         """Writes a matrix that `fill` makes in `dtype`. It is not visible until `commit`."""
@@ -107,19 +70,13 @@ class MatrixFile:
                 self._header(shape, stored), self._panels(shape, dtype, axis, job, fill), stored
             )
             return
-        size = math.prod(shape) * stored.itemsize
         if self._ending in HDF5_ENDINGS:
-            layout, offset = _hdf5_layout(shape, stored)
-            pieces, total = layout.pieces, layout.size
+            layout = hdf5_layout(shape, stored, {})
         else:
-            header = self._header(shape, stored)
-            pieces, offset, total = [(0, header)], len(header), len(header) + size
-        mapping = to_numpy(self._file.map(total))
-        for position, content in pieces:
-            self._file.write_at(position, content)
-        matrix = mapping[offset : offset + size].view(stored)
-        matrix = matrix.reshape(shape, order="F" if axis else "C")
-        fill(from_numpy(matrix, (mapping.ctypes.data, total)), 0, 0, shape[0] if shape else 1)
+            layout = Layout.after(self._header(shape, stored), shape, stored)
+        elements, mapping = map_array(self._file, layout, shape, stored)
+        matrix = elements.reshape(shape, order="F" if axis else "C")
+        fill(from_numpy(matrix, mapping), 0, 0, shape[0] if shape else 1)
 
     @staticmethod
     def _panels(

@@ -1,0 +1,157 @@
+"""What the engines' readers and writers share: errors, scratch space, and mapped output."""
+
+import errno
+import functools
+import io
+import math
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize._core import OutputFile, format_size
+from anysize._errors import DoesNotFit, Error, InvalidInput
+from anysize._host import to_numpy
+from anysize._job import Job
+
+HDF5_ENDINGS = (".h5", ".hdf5", ".hdf")
+
+
+@contextmanager
+def blamed_on(path: Path) -> Iterator[None]:
+    """Turns what readers raise on a missing or damaged file into `InvalidInput`."""
+    try:
+        yield
+    except Error:
+        raise
+    except EOFError as error:
+        raise InvalidInput(f"'{path}' is truncated: {error}. Copy or write it again.") from None
+    except (OSError, ValueError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InvalidInput(f"Cannot read '{path}': {cause}.") from None
+
+
+class Spool:
+    """Elements that arrive in order: in RAM while they are few, then in a scratch file."""
+
+    _RAM_SHARE = 8
+    _MOST_RAM_BYTES = 1 << 30
+
+    def __init__(self, job: Job, dtype: np.dtype[Any]) -> None:
+        self._job, self._dtype = job, dtype
+        self._room = self._MOST_RAM_BYTES
+        if job.host_memory is not None:
+            self._room = job.host_memory // self._RAM_SHARE
+        self._file: IO[bytes] = io.BytesIO()
+        self.size = 0
+
+    def require_room(self, size: int) -> None:
+        """Refuses at once what would fill the scratch folder's disk."""
+        folder = self._job.scratch or Path(tempfile.gettempdir())
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        if size > max(self._room, free := shutil.disk_usage(nearest).free):
+            raise DoesNotFit(
+                f"Too little disk: the decoded input needs {format_size(size)}, and '{folder}' "
+                f"has {format_size(free)} free. Point --scratch at another disk.",
+                size,
+            )
+
+    def append(self, block: NDArray[Any]) -> None:
+        self.size += block.size
+        needed = self.size * self._dtype.itemsize
+        try:
+            if isinstance(self._file, io.BytesIO) and needed > self._room:
+                if self._job.scratch:
+                    self._job.scratch.mkdir(parents=True, exist_ok=True)
+                kept = self._file.getbuffer()
+                self._file = tempfile.TemporaryFile(dir=self._job.scratch)  # noqa: SIM115
+                self._file.write(kept)
+            self._file.write(np.ascontiguousarray(block, self._dtype).ravel().view(np.uint8).data)
+            self._file.flush()
+        except OSError as error:
+            advice = "Point --scratch at another disk."
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                text = f"Too little disk: the decoded input needs over {format_size(needed)}."
+                raise DoesNotFit(f"{text} {advice}", needed) from None
+            raise InvalidInput(f"Cannot use the scratch folder: {error}. {advice}") from None
+
+    @functools.cached_property
+    def elements(self) -> NDArray[Any]:
+        """All of them. No more can be appended after this."""
+        if isinstance(self._file, io.BytesIO):
+            return np.frombuffer(self._file.getbuffer(), self._dtype)
+        with self._file:
+            return np.memmap(self._file, self._dtype, "r+", shape=self.size)
+
+
+class Recorder(io.RawIOBase):
+    """A file for a library to lay out, which keeps what is written and not the gaps between."""
+
+    def __init__(self) -> None:
+        self.pieces: list[tuple[int, bytes]] = []
+        self.size = self._position = 0
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def write(self, content: Any) -> int:
+        self.pieces.append((self._position, bytes(content)))
+        self.size = max(self.size, self.seek(len(content), io.SEEK_CUR))
+        return len(content)
+
+    def truncate(self, size: int | None = None) -> int:
+        self.size = size or 0
+        return self.size
+
+
+class Layout(NamedTuple):
+    """A file that holds one plain array: all its other bytes, the array's offset, and its size."""
+
+    pieces: list[tuple[int, bytes]]
+    offset: int
+    size: int
+
+    @staticmethod
+    def after(header: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "Layout":
+        return Layout([(0, header)], len(header), len(header) + math.prod(shape) * dtype.itemsize)
+
+
+def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
+    header = io.BytesIO()
+    fields = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(header, fields)
+    return header.getvalue()
+
+
+def hdf5_layout(
+    shape: tuple[int, ...], dtype: np.dtype[Any], attributes: Mapping[str, Any]
+) -> Layout:
+    """The array is named "data"."""
+    import h5py
+
+    early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    recorder = Recorder()
+    with h5py.File(recorder, "w", alignment_threshold=1, alignment_interval=64) as file:
+        dataset = file.create_dataset("data", shape, dtype, dcpl=early, fill_time="never")
+        dataset.attrs.update(attributes)
+        offset = dataset.id.get_offset() or 0
+    return Layout(recorder.pieces, offset, recorder.size)
+
+
+def map_array(
+    file: OutputFile, layout: Layout, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> tuple[NDArray[Any], tuple[int, int]]:
+    """Writes all but the array. Gives its elements, and the address and size of their mapping."""
+    mapping = to_numpy(file.map(layout.size))
+    for position, content in layout.pieces:
+        file.write_at(position, content)
+    elements = mapping[layout.offset : layout.offset + math.prod(shape) * dtype.itemsize]
+    return elements.view(dtype), (mapping.ctypes.data, layout.size)
