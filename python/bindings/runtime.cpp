@@ -6,6 +6,7 @@
 #include "anysize/errors.hpp"
 #include "bindings.hpp"
 #include "runtime/output_file.hpp"
+#include "runtime/threads.hpp"
 
 namespace anysize::python {
 
@@ -99,6 +100,7 @@ void bind_runtime(nb::module_& module) {
     module.def("parse_size", parse_size);
     module.def("format_size", format_size);
     module.def("release_memory", release_memory, nb::call_guard<nb::gil_scoped_release>());
+    module.def("thread_count", thread_count);
     module.def("diagnose", describe_machine);
     module.def("measure_transfers", [](Size bytes, int repeats, nb::handle job) {
         const TransferRates rates = result_of_job(job, [&](const Options& options) {
@@ -203,4 +205,5 @@ NB_MODULE(_core, module) {
     bind_sparse(module);
     bind_dense(module);
     bind_ct(module);
+    bind_ct_preprocess(module);
 }

@@ -1,0 +1,89 @@
+// From a detector's images to line integrals and a geometry that suits them. All of it is threaded
+// host code, which runs while files are decoded.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "anysize/ct/geometry.hpp"
+#include "anysize/tensor.hpp"
+
+namespace anysize::ct {
+
+/// Indices [begin, end).
+struct Range {
+    Size begin = 0;
+    Size end = 0;
+};
+
+/// A part of a scan, with the detector rows that must be read for it.
+struct Selection {
+    Geometry geometry;
+    Range rows;                   ///< Of the unbinned detector.
+    std::array<Size, 2> binning;  ///< (v, u). An axis that is too short is binned less.
+};
+
+/// Joins `binning` pixels, and as many voxels, along each axis. Pixels that are left over at the
+/// far edges are dropped. With `slices` of the binned volume, it keeps only the rows that see them.
+Selection select(const Geometry& geometry, Size binning, std::optional<Range> slices = {});
+
+struct Calibration {
+    Size rows = 0;
+    Size columns = 0;
+    /// The open beam: one value, or one for each pixel. Empty if the images are line integrals.
+    std::vector<float> flat{};
+    std::vector<float> dark{0};  ///< One value, or one for each pixel.
+    std::array<Size, 2> binning{1, 1};
+};
+
+/// Flat and dark correction, repair of dead pixels, binning and the logarithm, in that order.
+///
+/// A pixel is dead if its flat is no brighter than its dark, or if their difference is under half
+/// or over twice that of its neighbours. It is interpolated, as is a lone intensity that is not
+/// above the dark. A longer run of those has the transmission `least_transmission`.
+class Corrector {
+public:
+    static constexpr float least_transmission = 1e-5F;
+
+    explicit Corrector(Calibration calibration);
+
+    [[nodiscard]] Size dead_pixels() const { return dead_pixels_; }
+
+    /// Corrects whole images, which it overwrites, into `to`. Returns the number of intensities
+    /// that were not above the dark. Throws InvalidInput for NaN or infinity, naming the view by
+    /// counting from `first_view`. Calls may overlap.
+    Size apply(std::span<float> images, std::span<float> to, Size first_view = 0) const;
+
+private:
+    Size to_transmission(std::span<float> row, Size v, Size view) const;
+    void bin(std::span<const float> image, std::span<float> to) const;
+
+    Calibration calibration_;
+    std::vector<float> gain_;  ///< 1 / (flat - dark), or 0 at a dead pixel.
+    std::vector<bool> live_rows_;
+    Size dead_pixels_ = 0;
+};
+
+/// The level of the open beam in an image of which at least a hundredth is air.
+float open_beam_level(std::span<const float> image);
+
+/// Subtracts the offset by which each pixel's mean over the views differs from the median of
+/// `width` such means along its row. `projections` are contiguous float32 in host memory.
+void remove_rings(const Tensor& projections, Size width = 21, const Options& options = {});
+
+/// The detector rows around the plane of the orbit, from which `find_centre` works.
+Range central_rows(const Geometry& geometry);
+
+/// The column, counted from 0, onto which the axis of rotation falls in the first view.
+double centre_of(const Geometry& geometry);
+
+/// The same geometry with the `cor` that puts the axis on `column`.
+Geometry with_centre(Geometry geometry, double column);
+
+/// Estimates that column from a sinogram [view, u] of line integrals, by matching rays with their
+/// opposites. Gives nothing if the orbit is not circular, spans less than half a turn, or if no
+/// column makes the rays agree.
+std::optional<double> find_centre(std::span<const float> sinogram, const Geometry& geometry);
+
+}  // namespace anysize::ct

@@ -1,0 +1,269 @@
+// The centre of rotation, from rays that are measured twice.
+//
+// In the plane of the orbit, the ray at fan angle g from the axis in view a is the ray at -g in
+// view a + pi - 2g. The search finds the axis for which such pairs agree best. A scan of just half
+// a turn has pairs only at its seam, where the sinogram is extrapolated by one view each way.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include "anysize/ct/preprocess.hpp"
+#include "runtime/sizes.hpp"
+#include "runtime/threads.hpp"
+
+namespace anysize::ct {
+namespace {
+
+constexpr double pi = std::numbers::pi;
+constexpr double turn = 2 * pi;
+
+constexpr Size coarse_columns = 192;
+constexpr Size most_views = 96;
+/// How far past either end of the arc, in angular steps, a view may be extrapolated.
+constexpr double reach_steps = 1.6;
+/// The axis is looked for this share of the width from each edge. Few pairs need a wide overlap.
+constexpr double full_turn_margin = 0.04;
+constexpr double short_scan_margin = 0.2;
+/// This share of the sinogram's variance counts as disagreement, so that air never matches air.
+constexpr double variance_floor = 0.01;
+/// Unrelated rays score 1.
+constexpr double worst_accepted = 0.5;
+constexpr double precision_pixels = 0.005;
+
+double magnification(const Geometry& geometry) {
+    return geometry.mode == Beam::cone ? geometry.dsd.at(0) / geometry.dso.at(0) : 1;
+}
+
+bool is_circular(const Geometry& geometry) {
+    const auto constant = [](const auto& values) {
+        return std::ranges::count(values, values.front()) == std::ssize(values);
+    };
+    return std::ranges::all_of(geometry.angles, [](Triple a) { return a[1] == 0 && a[2] == 0; }) &&
+           constant(geometry.dso) && constant(geometry.dsd) && constant(geometry.off_origin) &&
+           constant(geometry.off_detector) && constant(geometry.cor);
+}
+
+/// The distinct views in the order of their angles, which start from 0 after the widest gap.
+struct Orbit {
+    std::vector<double> angles;
+    std::vector<Size> views;
+    double step = 0;
+    bool closed = false;
+
+    explicit Orbit(const Geometry& geometry) {
+        std::vector<std::pair<double, Size>> order;
+        for (Size view = 0; view < geometry.views(); ++view) {
+            const double angle = geometry.angles[view][0];
+            order.emplace_back(angle - (turn * std::floor(angle / turn)), view);
+        }
+        std::ranges::sort(order);
+        const Size n = std::ssize(order);
+        const auto gap_before = [&](Size i) {
+            return order[i].first - (i > 0 ? order[i - 1].first : order.back().first - turn);
+        };
+        Size start = 0;
+        for (Size i = 1; i < n; ++i) {
+            start = gap_before(i) > gap_before(start) ? i : start;
+        }
+        const double least_gap = (turn - gap_before(start)) / n / 8;
+        for (Size i = start; i < start + n; ++i) {
+            const double angle = order[i % n].first - order[start].first + (i < n ? 0 : turn);
+            if (angles.empty() || angle - angles.back() > least_gap) {
+                angles.push_back(angle);
+                views.push_back(order[i % n].second);
+            }
+        }
+        step = angles.back() / std::max<Size>(std::ssize(angles) - 1, 1);
+        closed = gap_before(start) < 2 * reach_steps * step;
+    }
+
+    /// A fractional index, or nothing if the angle is beyond reach.
+    [[nodiscard]] std::optional<double> locate(double angle) const {
+        const double reach = closed ? (turn - angles.back()) / 2 : reach_steps * step;
+        angle -= turn * std::floor((angle + reach) / turn);
+        if (angle > angles.back() + reach) {
+            return {};
+        }
+        const Size i =
+            std::upper_bound(angles.begin() + 1, angles.end() - 1, angle) - angles.begin() - 1;
+        return i + ((angle - angles[i]) / (angles[i + 1] - angles[i]));
+    }
+};
+
+/// A moving mean over 2 * reach + 1 elements, with the ends repeated.
+void smooth(std::span<float> row, Size reach) {
+    const Size n = std::ssize(row);
+    std::vector<double> sums(n + (2 * reach) + 1);
+    for (Size i = 1; i < std::ssize(sums); ++i) {
+        sums[i] = sums[i - 1] + row[std::clamp<Size>(i - 1 - reach, 0, n - 1)];
+    }
+    for (Size u = 0; u < n; ++u) {
+        row[u] = static_cast<float>((sums[u + (2 * reach) + 1] - sums[u]) / ((2 * reach) + 1));
+    }
+}
+
+class Matcher {
+public:
+    Matcher(std::span<const float> sinogram, const Geometry& geometry, const Orbit& orbit,
+            Size stride)
+        : geometry_(&geometry), orbit_(&orbit), n_(geometry.n_detector[1]), stride_(stride) {
+        // Detail finer than its motion from one view to the next cannot be interpolated.
+        const auto motion = static_cast<Size>(n_ * orbit.step / (orbit.closed ? 16 : 4));
+        const Size views = std::ssize(orbit.views);
+        rows_.resize(views * n_);
+        parallel_for(views, thread_count(), [&](Size i, int /*worker*/) {
+            const std::span row = std::span(rows_).subspan(i * n_, n_);
+            std::ranges::copy(sinogram.subspan(orbit.views[i] * n_, n_), row.begin());
+            smooth(row, std::max(stride, motion));
+            smooth(row, std::max(stride, motion));
+        });
+        const double mean = std::accumulate(rows_.begin(), rows_.end(), 0.0) / (views * n_);
+        for (float& value : rows_) {
+            value -= static_cast<float>(mean);
+            variance_ += double{value} * value / (views * n_);
+        }
+
+        const double fan = fan_angle(n_ - 1) - fan_angle(0);
+        std::vector<Size> paired;
+        for (Size i = 0; i < views; ++i) {
+            if (orbit.locate(orbit.angles[i] + pi - fan) ||
+                orbit.locate(orbit.angles[i] + pi + fan)) {
+                paired.push_back(i);
+            }
+        }
+        const Size count = std::min(most_views, std::ssize(paired));
+        for (Size k = 0; k < count; ++k) {
+            chosen_.push_back(paired[k * (std::ssize(paired) - 1) / std::max<Size>(count - 1, 1)]);
+        }
+    }
+
+    /// The squared differences of opposite rays, over what they would be for unrelated ones.
+    [[nodiscard]] double mismatch(double centre) const {
+        const double axis = fan_angle(centre);
+        const double half = std::min(centre, n_ - 1 - centre);
+        double count = 0;
+        double sum = 0;
+        double squares = 0;
+        double differences = 0;
+        // Samples move with the axis, and fade in at the edge, so that the result is smooth in it.
+        const auto steps = static_cast<Size>(half / stride_);
+        for (Size k = -steps; k <= steps; ++k) {
+            const double u = centre + (k * stride_);
+            const double fan = fan_angle(u) - axis;
+            const double opposite =
+                geometry_->mode == Beam::cone ? column(axis - fan) : (2 * centre) - u;
+            const double weight = std::min({1.0, (half / stride_) - std::abs(k), opposite / stride_,
+                                            (n_ - 1 - opposite) / stride_});
+            for (std::size_t i = 0; i < chosen_.size() && weight > 0; ++i) {
+                if (const auto view = orbit_->locate(orbit_->angles[chosen_[i]] + pi - (2 * fan))) {
+                    const double a = at(chosen_[i], u);
+                    const double b = between(*view, opposite);
+                    count += 2 * weight;
+                    sum += weight * (a + b);
+                    squares += weight * ((a * a) + (b * b));
+                    differences += weight * (a - b) * (a - b);
+                }
+            }
+        }
+        const double floor = variance_floor * variance_ * count;
+        return floor > 0 ? (differences + floor) / (squares - (sum * sum / count) + floor) : 1;
+    }
+
+private:
+    [[nodiscard]] double middle() const {
+        return ((n_ - 1) / 2.0) - (geometry_->off_detector[0][1] / geometry_->d_detector[1]);
+    }
+    [[nodiscard]] double fan_angle(double u) const {
+        return geometry_->mode == Beam::cone
+                   ? std::atan((u - middle()) * geometry_->d_detector[1] / geometry_->dsd[0])
+                   : 0;
+    }
+    [[nodiscard]] double column(double fan) const {
+        return middle() + (std::tan(fan) * geometry_->dsd[0] / geometry_->d_detector[1]);
+    }
+    [[nodiscard]] double at(Size view, double u) const {
+        const Size left = std::clamp<Size>(static_cast<Size>(u), 0, n_ - 2);
+        const float* pair = &rows_[(view * n_) + left];
+        return pair[0] + ((u - left) * (pair[1] - pair[0]));
+    }
+    [[nodiscard]] double between(double view, double u) const {
+        const Size i = std::clamp<Size>(static_cast<Size>(view), 0, std::ssize(orbit_->views) - 2);
+        const double first = at(i, u);
+        return first + ((view - i) * (at(i + 1, u) - first));
+    }
+
+    const Geometry* geometry_;
+    const Orbit* orbit_;
+    Size n_;
+    Size stride_;
+    std::vector<float> rows_;
+    std::vector<Size> chosen_;
+    double variance_ = 0;
+};
+
+/// The best of `count` + 1 evenly spaced centres, and its mismatch.
+std::pair<double, double> best_of(const Matcher& matcher, double low, double high, Size count) {
+    const auto centre = [&](Size i) { return low + ((high - low) * i / count); };
+    std::vector<double> scores(count + 1);
+    parallel_for(count + 1, thread_count(),
+                 [&](Size i, int /*worker*/) { scores[i] = matcher.mismatch(centre(i)); });
+    const auto best = std::ranges::min_element(scores);
+    return {centre(best - scores.begin()), *best};
+}
+
+}  // namespace
+
+double centre_of(const Geometry& geometry) {
+    const double place =
+        (-geometry.cor.at(0) * magnification(geometry)) - geometry.off_detector.at(0)[1];
+    return (place / geometry.d_detector[1]) + ((geometry.n_detector[1] - 1) / 2.0);
+}
+
+Geometry with_centre(Geometry geometry, double column) {
+    if (!(column >= 0 && column <= geometry.n_detector[1] - 1)) {
+        throw InvalidInput(
+            fmt::format("The centre {} is off the detector. Give a column from 0 to {}.", column,
+                        geometry.n_detector[1] - 1));
+    }
+    const double shift =
+        (column - centre_of(geometry)) * geometry.d_detector[1] / magnification(geometry);
+    for (double& cor : geometry.cor) {
+        cor -= shift;
+    }
+    return geometry;
+}
+
+std::optional<double> find_centre(std::span<const float> sinogram, const Geometry& geometry) {
+    constexpr Size least_samples = 8;
+    (void)view_vectors(geometry);
+    const Size n = geometry.n_detector[1];
+    if (std::ssize(sinogram) != geometry.views() * n) {
+        throw InvalidInput(
+            fmt::format("The sinogram has {} values, and the geometry has {} views of {} columns.",
+                        sinogram.size(), geometry.views(), n));
+    }
+    const Orbit orbit(geometry);
+    if (!is_circular(geometry) || std::min(n, std::ssize(orbit.views)) < least_samples ||
+        !orbit.locate(pi)) {
+        return {};
+    }
+    const Size stride = ceil_div(n, coarse_columns);
+    const double margin = (orbit.closed ? full_turn_margin : short_scan_margin) * (n - 1);
+    auto [centre, score] =
+        best_of(Matcher(sinogram, geometry, orbit, stride), margin, n - 1 - margin, 2 * n / stride);
+    if (!(score < worst_accepted) || centre <= margin || centre >= n - 1 - margin) {
+        return {};
+    }
+    const Matcher fine(sinogram, geometry, orbit, 1);
+    constexpr Size trials = 8;
+    for (double reach = std::min(2.0 * stride, margin); reach > precision_pixels;
+         reach *= 2.0 / trials) {
+        centre = best_of(fine, centre - reach, centre + reach, trials).first;
+    }
+    return centre;
+}
+
+}  // namespace anysize::ct
