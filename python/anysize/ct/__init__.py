@@ -6,16 +6,24 @@ Lengths are in millimetres and angles in radians. A volume is [z, y, x] and proj
 
 from anysize.ct._adapters import linear_operator, torch_backproject, torch_project
 from anysize.ct._geometry import Geometry
+from anysize.ct._load import Scan, load
 from anysize.ct._projectors import backproject, project
 from anysize.ct._reconstruct import denoise_tv, methods, reconstruct
+from anysize.ct._tools import Quality, add_noise, phantom, quality
 
 __all__ = [
     "Geometry",
+    "Quality",
+    "Scan",
+    "add_noise",
     "backproject",
     "denoise_tv",
     "linear_operator",
+    "load",
     "methods",
+    "phantom",
     "project",
+    "quality",
     "reconstruct",
     "torch_backproject",
     "torch_project",

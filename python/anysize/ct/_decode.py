@@ -1,0 +1,146 @@
+"""Decodes a stack on several threads, into RAM or, beyond the host budget, a scratch file."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize import _core
+from anysize._errors import InvalidInput
+from anysize._files import Spool
+from anysize._job import Job
+from anysize.ct._files.read import read_stack
+from anysize.ct._files.stack import Stack
+
+Floats = NDArray[np.float32]
+
+_FLOAT = np.dtype(np.float32)
+_BLOCK_BYTES = 4 << 20
+_MOST_BLOCK_BYTES = 512 << 20
+# A block is held as it is stored, as floats, and corrected.
+_COPIES = 3
+# Of the host budget, the blocks in flight take one such share, and the result may take another.
+_SHARES = 3
+
+
+class Calibration(NamedTuple):
+    """A flat of None means line integrals."""
+
+    flat: Stack | float | None = None
+    dark: Stack | float | None = None
+
+
+class Decoded(NamedTuple):
+    images: Floats
+    dead_pixels: int = 0
+    unlit_values: int = 0
+
+
+def _share(job: Job) -> int:
+    return _core.HostMemory(job).free_bytes // _SHARES
+
+
+def stays_in_ram(size: int, job: Job) -> bool:
+    return size <= _share(job)
+
+
+def _in_blocks(
+    stack: Stack, rows: slice, job: Job, stage: str, work: Callable[[Floats, slice], Any]
+) -> Iterator[Any]:
+    """What `work` makes of each block of images, in order. It may overwrite the block."""
+    image_bytes = (rows.stop - rows.start) * stack.shape[2] * _FLOAT.itemsize
+    room = _share(job) // _COPIES
+    # Whole chunks, where they are small enough, so that none is decompressed twice.
+    step = max(1, min(stack.chunk, max(min(room, _MOST_BLOCK_BYTES), _BLOCK_BYTES) // image_bytes))
+    whole_bytes = math.prod(stack.shape[1:]) * _FLOAT.itemsize
+    step *= max(1, _BLOCK_BYTES // (step * whole_bytes))
+    workers = max(1, min(_core.thread_count(), room // max(step * image_bytes, whole_bytes)))
+
+    def task(first: int) -> Any:
+        images = slice(first, min(first + step, len(stack)))
+        with np.errstate(over="ignore"):
+            return work(np.array(stack.read(images, rows), _FLOAT, order="C"), images)
+
+    pending: collections.deque[Future[Any]] = collections.deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for first in range(0, len(stack), step):
+            if job.progress:
+                job.progress(stage, first, len(stack))
+            if len(pending) == workers:
+                yield pending.popleft().result()
+            pending.append(pool.submit(task, first))
+        while pending:
+            yield pending.popleft().result()
+
+
+def _mean(field: Stack | float, rows: slice, job: Job) -> Floats:
+    if not isinstance(field, Stack):
+        return np.array([field], _FLOAT)
+    sums = _in_blocks(field, rows, job, "Calibrating", lambda block, _: block.sum(0, np.float64))
+    return np.asarray(sum(sums) / len(field), _FLOAT)
+
+
+def as_it_is(stack: Stack, binning: tuple[int, int] = (1, 1)) -> Floats | None:
+    """A mapping of the file, if that needs no decoding."""
+    whole = stack.mapped() if stack.mapped and stack.dtype == _FLOAT and binning == (1, 1) else None
+    return whole if whole is not None and whole.flags.aligned else None
+
+
+def decode(
+    stack: Stack,
+    calibration: Calibration,
+    rows: slice,
+    binning: tuple[int, int],
+    job: Job,
+    stage: str = "Reading",
+) -> Decoded:
+    """Rows of every image, as float32. They map the file if it can be used as it is."""
+    if calibration.flat is None and (whole := as_it_is(stack, binning)) is not None:
+        return Decoded(whole[:, rows])
+    flat = np.empty(0, _FLOAT) if calibration.flat is None else _mean(calibration.flat, rows, job)
+    height, width = rows.stop - rows.start, stack.shape[2]
+    dark = _mean(calibration.dark or 0.0, rows, job)
+    corrector = _core.CtCorrector(height, width, flat, dark, binning)
+    del flat, dark
+    shape = len(stack), height // binning[0], width // binning[1]
+    size = math.prod(shape) * _FLOAT.itemsize
+    result = np.empty(shape, _FLOAT) if stays_in_ram(size, job) else None
+    spool = Spool(dataclasses.replace(job, host_memory=0), _FLOAT)
+    if result is None:
+        spool.require_room(size)
+
+    def correct(block: Floats, images: slice) -> tuple[Floats, int]:
+        to = np.empty((len(block), *shape[1:]), _FLOAT) if result is None else result[images]
+        try:
+            return to, corrector.apply(block, to, images.start)
+        except InvalidInput as error:
+            view = images.start + int(np.argmin(np.isfinite(block).all(axis=(1, 2))))
+            culprit = stack.files[view] if stack.files else stack.path
+            raise InvalidInput(f"Cannot use '{culprit}'. {error}") from None
+
+    unlit = 0
+    for block, count in _in_blocks(stack, rows, job, stage, correct):
+        unlit += count
+        if result is None:
+            spool.append(block)
+    images = spool.elements.reshape(shape) if result is None else result
+    return Decoded(images, corrector.dead_pixels, unlit)
+
+
+def read_volume(path: Path, shape: tuple[int, ...], job: Job) -> Floats | _core.Tensor:
+    """A volume that must have `shape`. For a plan, it has no contents."""
+    stack = read_stack(path)
+    if stack.shape != shape:
+        raise InvalidInput(
+            f"'{path}' has the shape {stack.shape}, and the geometry's volume has {shape}. "
+            "Make them agree."
+        )
+    if job.plan_only:
+        return _core.Tensor.unread(_FLOAT.name, shape)
+    return decode(stack, Calibration(), slice(0, shape[1]), (1, 1), job).images

@@ -1,0 +1,1 @@
+"""Scanners' files, and files of volumes."""

@@ -1,0 +1,88 @@
+"""From the name of a file or a folder to the reader that suits it."""
+
+import re
+from pathlib import Path
+
+from anysize._errors import InvalidInput
+from anysize._files import HDF5_ENDINGS
+from anysize.ct._files import tiff, vendors
+from anysize.ct._files.stack import RawScan, Stack, read_npy
+
+_HDF5_ENDINGS = (*HDF5_ENDINGS, ".nxs", ".nx")
+_NAMED = re.compile(rf"(.*(?:{'|'.join(map(re.escape, _HDF5_ENDINGS))})):(.+)", re.I | re.S)
+_FLAT = re.compile(r"(?<![a-z])(flat|white)(s|field)?(?![a-z])")
+_DARK = re.compile(r"(?<![a-z])dark(s|field)?(?![a-z])")
+
+
+def split_name(path: Path) -> tuple[Path, str | None]:
+    """Splits "file.h5:name"."""
+    match = None if path.exists() else _NAMED.fullmatch(str(path))
+    return (Path(match[1]), match[2]) if match else (path, None)
+
+
+def _tiff_folder(folder: Path, views: int | None) -> RawScan:
+    series = tiff.series_in(folder)
+    if not series:
+        raise InvalidInput(f"'{folder}' holds no .xtekct file, SkyScan log or TIFF image.")
+    flats, darks = ([name for name in series if word.search(name)] for word in (_FLAT, _DARK))
+    others = [name for name in series if name not in flats + darks]
+    if not others:  # they only have such a word in their name, or are what was asked for
+        others, flats, darks = list(series), [], []
+    most = max(len(series[name]) for name in others)
+    fitting = [name for name in others if len(series[name]) == views]
+    names = fitting or [name for name in others if len(series[name]) == most]
+    if len(names) > 1:
+        first, second = (series[name][0].name for name in names[:2])
+        raise InvalidInput(
+            f"'{folder}' holds several series of images, such as '{first}' and '{second}'. "
+            "Give each a folder of its own."
+        )
+    if not fitting:
+        tiff.require_no_gap(series[names[0]])
+    scan = RawScan("TIFF", tiff.read_tiffs(series[names[0]]))
+    scan.flat, scan.dark = (
+        tiff.read_tiffs([path for name in some for path in series[name]]) if some else None
+        for some in (flats, darks)
+    )
+    return scan
+
+
+def _settings_in(folder: Path) -> Path | None:
+    paths = tiff.files_in(folder, ".xtekct") or vendors.skyscan_logs(folder)
+    if len(paths) > 1:
+        names = ", ".join(path.name for path in paths)
+        raise InvalidInput(f"'{folder}' holds several scans: {names}. Name one of those files.")
+    return paths[0] if paths else None
+
+
+def read_scan(path: Path, views: int | None = None, *, with_geometry: bool = True) -> RawScan:
+    """Reads headers alone. `views` is the count that the user's own geometry expects."""
+    path, name = split_name(path)
+    if path.is_dir():
+        if (settings := _settings_in(path) if with_geometry else None) is None:
+            return _tiff_folder(path, views)
+        path = settings
+    ending = path.suffix.lower()
+    if ending in _HDF5_ENDINGS:
+        from anysize.ct._files.hdf5 import read_hdf5
+
+        return read_hdf5(path, name, with_geometry)
+    if ending == ".xtekct":
+        return vendors.read_nikon(path)
+    if ending == ".log":
+        return vendors.read_skyscan(path)
+    if ending in tiff.TIFF_ENDINGS:
+        return RawScan("TIFF", tiff.read_tiff(path))
+    if ending == ".npy":
+        return RawScan("NumPy", read_npy(path))
+    if not path.exists():
+        raise InvalidInput(f"There is no file or folder '{path}'.")
+    raise InvalidInput(
+        f"Cannot tell the format of '{path}'. Give a folder, or a file that ends in .xtekct, .log, "
+        f".npy, {', '.join(tiff.TIFF_ENDINGS + _HDF5_ENDINGS)}."
+    )
+
+
+def read_stack(path: Path) -> Stack:
+    """The images alone: a volume's slices, or flats."""
+    return read_scan(path, with_geometry=False).images

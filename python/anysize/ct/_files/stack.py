@@ -1,0 +1,96 @@
+"""What the readers give: images whose shape is known, and whose rows can be had."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize._errors import InvalidInput
+from anysize._files import blamed_on
+from anysize.ct._geometry import Geometry
+
+
+@dataclasses.dataclass
+class Stack:
+    """Images [count, rows, columns]. `read(images, rows)` may run on several threads."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[slice, slice], NDArray[Any]]
+    # Maps all of it, if it lies in a file as one plain array.
+    mapped: Callable[[], NDArray[Any]] | None = None
+    # Images that are compressed together.
+    chunk: int = 1
+    # One for each image, if they are separate files.
+    files: list[Path] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if len(self.shape) != 3 or 0 in self.shape or self.dtype.kind not in "buif":
+            raise InvalidInput(
+                f"'{self.path}' holds {self.dtype} of shape {self.shape}. Give grey images, as "
+                "real numbers along three axes."
+            )
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+
+@dataclasses.dataclass
+class RawScan:
+    """A scan as its files describe it. A flat or a dark may be one level for every pixel."""
+
+    kind: str
+    images: Stack
+    geometry: Geometry | None = None
+    flat: Stack | float | None = None
+    dark: Stack | float | None = None
+    # Whether the files give the axis, the size of a pixel, and the volume.
+    has_centre: bool = False
+    has_lengths: bool = True
+    has_volume: bool = True
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+
+def mapped_stack(path: Path, open_map: Callable[[], NDArray[Any]]) -> Stack:
+    """Each read has a mapping of its own, so that no pages stay resident."""
+
+    def mapped() -> NDArray[Any]:
+        with blamed_on(path):
+            array = open_map()
+        return array[None] if array.ndim == 2 else array
+
+    whole = mapped()
+    return Stack(path, whole.shape, whole.dtype, lambda *window: mapped()[window], mapped)
+
+
+def read_npy(path: Path) -> Stack:
+    return mapped_stack(path, lambda: np.lib.format.open_memmap(path, "r"))
+
+
+def as_sinogram(stack: Stack) -> Stack:
+    """One image [view, u], as views of one row."""
+    whole = stack.mapped
+    return Stack(
+        stack.path,
+        (stack.shape[1], 1, stack.shape[2]),
+        stack.dtype,
+        lambda views, _: stack.read(slice(0, 1), views).swapaxes(0, 1),
+        (lambda: whole().swapaxes(0, 1)) if whole else None,
+    )
+
+
+def chosen(stack: Stack, indices: NDArray[Any]) -> Stack:
+    """Some of the images, given in rising order."""
+
+    def read(images: slice, rows: slice) -> NDArray[Any]:
+        wanted = indices[images]
+        runs = np.split(wanted, np.flatnonzero(np.diff(wanted) != 1) + 1)
+        parts = [stack.read(slice(run[0], run[-1] + 1), rows) for run in runs]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    shape = len(indices), *stack.shape[1:]
+    return Stack(stack.path, shape, stack.dtype, read, chunk=stack.chunk)

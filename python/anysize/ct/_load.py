@@ -1,0 +1,323 @@
+"""From a scanner's files to line integrals and their geometry."""
+
+import dataclasses
+import math
+import numbers
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from anysize import _core
+from anysize._checks import to_integer
+from anysize._errors import InvalidInput
+from anysize._job import Job, PathLike, ProgressFunction, is_path, make_job, to_path
+from anysize._tensors import from_numpy
+from anysize.ct._decode import Calibration, Floats, as_it_is, decode
+from anysize.ct._files.read import read_scan, read_stack
+from anysize.ct._files.stack import RawScan, Stack, as_sinogram, mapped_stack
+from anysize.ct._geometry import Geometry, to_core
+
+Centre = float | Literal["auto", "file"] | None
+
+_RING_WIDTH = 21
+# On a full turn, an axis that is this share of the width off centre was put there to see more.
+_HALF_FAN_SHARE = 0.1
+
+
+class Scan(tuple[Floats, Geometry]):
+    """The pair `(projections, geometry)`, with what was found on the way.
+
+    Attributes
+    ----------
+    centre
+        The column of the unbinned images, counted from 0, onto which the axis falls.
+    dead_pixels
+        Pixels that the flat shows to be dead, among those read.
+    unlit_values
+        Intensities that were zero or negative once the dark was subtracted.
+    notes
+        Sentences on whatever had to be assumed or repaired.
+    """
+
+    __module__ = "anysize.ct"
+    centre: float
+    dead_pixels: int
+    unlit_values: int
+    notes: list[str]
+
+    @property
+    def projections(self) -> Floats:
+        return self[0]
+
+    @property
+    def geometry(self) -> Geometry:
+        return self[1]
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def _whole(value: Any, name: str, least: int) -> int:
+    if (number := to_integer(value, name, 1 << 31)) < least:
+        raise InvalidInput(f"{name} is {number}. Give {least} or more.")
+    return number
+
+
+def _changed(geometry: Geometry, changes: dict[str, Any]) -> Geometry:
+    """The library lists a value that all views share as one entry."""
+    return geometry.replace(**{k: v[0] if len(v) == 1 else v for k, v in changes.items()})
+
+
+def _field(given: Any, found: Stack | float | None, name: str, images: Stack) -> Any:
+    """A flat or a dark, as a stack or a level."""
+    field: Any = found if given is None else given
+    if is_path(field):
+        field = read_stack(to_path(field, name))
+    elif _is_number(field) and math.isfinite(field):
+        return float(field)
+    elif isinstance(field, np.ndarray):
+        field = mapped_stack(Path(name), lambda: np.atleast_2d(given))
+    elif not isinstance(field, Stack | None):
+        raise InvalidInput(f"{name} is {field!r}. Give a path, an array of images or a number.")
+    if field and images.shape[1] == 1 and len(field) == 1:
+        field = as_sinogram(field)
+    if field and field.shape[1:] != images.shape[1:]:
+        raise InvalidInput(
+            f"The {name} images of '{field.path}' have the shape {field.shape[1:]}, and the "
+            f"projections have {images.shape[1:]}. Make them agree."
+        )
+    return field
+
+
+def _bounds(slices: Any, depth: int) -> tuple[int, int] | None:
+    """As Python slices a list, except that a range past the end is refused."""
+    if slices is None:
+        return None
+    if isinstance(slices, numbers.Integral):
+        slices = slice(slices, int(slices) + 1 or None)
+    elif isinstance(slices, tuple | list) and len(slices) == 2:
+        slices = slice(*slices)
+    if not isinstance(slices, slice | range) or slices.step not in (None, 1):
+        raise InvalidInput(f"slices is {slices!r}. Give a slice's number, or (first, end).")
+    ends = (
+        0 if slices.start is None else slices.start,
+        depth if slices.stop is None else slices.stop,
+    )
+    first, end = (_whole(index, "An end of slices", -depth) for index in ends)
+    return first + depth * (first < 0), end + depth * (end < 0)
+
+
+@dataclasses.dataclass
+class Loader:
+    """A scan whose headers and options are checked, and whose images are still unread."""
+
+    raw: RawScan
+    whole: Geometry
+    calibration: Calibration
+    # Whether the flat must be estimated from the air in a view.
+    needs_level: bool
+    centre: Centre
+    ring_width: int
+    binning: int
+    slices: tuple[int, int] | None
+    found_centre: bool = False
+
+    @property
+    def first_slice(self) -> int:
+        return self.slices[0] if self.slices else 0
+
+    @property
+    def is_mapped(self) -> bool:
+        """Whether the projections will be the file itself."""
+        is_plain = self.calibration.flat is None and not self.needs_level and self.binning == 1
+        return is_plain and as_it_is(self.raw.images) is not None
+
+    def select(self) -> tuple[Geometry, slice, tuple[int, int]]:
+        """The geometry of what will be read, its rows, and their binning."""
+        changes, rows, (tall, wide) = _core.ct_select(
+            to_core(self.whole), self.binning, self.slices
+        )
+        is_whole = self.slices is None and self.binning == 1
+        return self.whole if is_whole else _changed(self.whole, changes), slice(*rows), (tall, wide)
+
+    def move_axis(self, column: float) -> None:
+        cor = _core.ct_cor_for_centre(to_core(self.whole), column)
+        self.whole = _changed(self.whole, {"COR": cor})
+        if self.raw.has_volume:
+            return
+        width = int(self.whole.nDetector[1])
+        offset = abs(column - (width - 1) / 2)
+        if np.ptp(self.whole.angles) > 1.9 * np.pi and offset > _HALF_FAN_SHARE * width:
+            side = width + 2 * int(offset)
+            size = int(self.whole.nVoxel[0]), side, side
+            self.whole = self.whole.replace(nVoxel=size, dVoxel=self.whole.dVoxel)
+
+    def _estimate_level(self) -> None:
+        images = self.raw.images
+        first = np.array(images.read(slice(0, 1), slice(0, images.shape[1])), np.float32, order="C")
+        level = _core.ct_open_beam_level(first)
+        self.calibration = self.calibration._replace(flat=level)
+        self.raw.notes.append(f"There is no flat: the open beam is taken to be {level:g}.")
+
+    def _find_centre(self, job: Job) -> None:
+        first, end = _core.ct_central_rows(to_core(self.whole))
+        band = slice(first, end), (end - first, 1)
+        sinogram = decode(self.raw.images, self.calibration, *band, job, "Finding the centre")[0]
+        found = _core.ct_find_centre(np.ascontiguousarray(sinogram), to_core(self.whole))
+        if found is not None:
+            self.move_axis(found)
+            self.found_centre = True
+            return
+        problem = (
+            "The centre of rotation cannot be found: that needs a circular orbit of half a turn, "
+            "and an object in the central rows."
+        )
+        if self.centre == "auto":
+            raise InvalidInput(f"{problem} Give its column with --centre.")
+        self.raw.notes.append(f"{problem} Check the one that is used, or give --centre.")
+
+    def read(self, job: Job) -> Scan:
+        if self.needs_level:
+            self._estimate_level()
+        if self.centre == "auto" or (self.centre is None and not self.raw.has_centre):
+            self._find_centre(job)
+        geometry, rows, binning = self.select()
+        projections, dead, unlit = decode(self.raw.images, self.calibration, rows, binning, job)
+        if self.ring_width:
+            _core.ct_remove_rings(from_numpy(projections), self.ring_width, job)
+        scan = Scan((projections, geometry))
+        scan.centre = _core.ct_centre_of(to_core(self.whole))
+        scan.dead_pixels, scan.unlit_values, scan.notes = dead, unlit, list(self.raw.notes)
+        if dead:
+            scan.notes.append(f"Dead pixels, which are interpolated: {dead:,}.")
+        if unlit:
+            scan.notes.append(f"Zero or negative intensities, which are replaced: {unlit:,}.")
+        return scan
+
+
+def _geometry_of(raw: RawScan, given: Geometry | None) -> Geometry:
+    geometry = raw.geometry if given is None else given
+    path = raw.images.path
+    if geometry is None:
+        raise InvalidInput(
+            f"'{path}' holds images but no geometry. Give a JSON file of one with --geometry."
+        )
+    if given is not None:
+        raw.has_centre = raw.has_lengths = raw.has_volume = True
+    shape = geometry.views, *map(int, geometry.nDetector)
+    if shape[1] == 1 and raw.images.shape == (1, shape[0], shape[2]):
+        raw.images = as_sinogram(raw.images)
+    if raw.images.shape != shape:
+        raise InvalidInput(
+            "'{}' holds {} views of {} x {} pixels, and the geometry has {} of {} x {}. "
+            "Make them agree.".format(path, *raw.images.shape, *shape)
+        )
+    return geometry
+
+
+def open_scan(
+    path: Path,
+    *,
+    geometry: Geometry | PathLike | None,
+    flat: Any,
+    dark: Any,
+    log: bool | None,
+    centre: Centre,
+    rings: bool | int,
+    binning: int,
+    slices: Any,
+) -> Loader:
+    if not (centre is None or _is_number(centre) or str(centre) in ("auto", "file")):
+        raise InvalidInput(f"centre is {centre!r}. Give a column, 'auto' or 'file'.")
+    ring_width = _RING_WIDTH * rings if isinstance(rings, bool) else _whole(rings, "rings", 3)
+    binning = _whole(binning, "The binning", 1)
+    if geometry is None:
+        raw = read_scan(path)
+    else:
+        if not isinstance(geometry, Geometry):
+            geometry = Geometry.load(to_path(geometry, "geometry"))
+        raw = read_scan(path, geometry.views, with_geometry=False)
+    whole = _geometry_of(raw, geometry)
+
+    calibration = Calibration(
+        _field(flat, raw.flat, "flat", raw.images), _field(dark, raw.dark, "dark", raw.images)
+    )
+    if log is None:
+        log = calibration != (None, None) or raw.images.dtype.kind != "f"
+        if not log:
+            raw.notes.append("Floats with no flat are taken as line integrals. See --log.")
+    elif not log:
+        if flat is not None or dark is not None:
+            raise InvalidInput("Line integrals take no flat or dark. Drop those, or --no-log.")
+        calibration = Calibration()
+    needs_level = bool(log) and calibration.flat is None
+    if ring_width:  # that writes, so the file itself will not do
+        raw.images.mapped = None
+    slices = _bounds(slices, max(1, int(whole.nVoxel[0]) // binning))
+    loader = Loader(raw, whole, calibration, needs_level, centre, ring_width, binning, slices)
+    if centre is not None and not isinstance(centre, str):
+        loader.move_axis(float(centre))
+    loader.select()
+    return loader
+
+
+def load(
+    path: PathLike,
+    geometry: Geometry | PathLike | None = None,
+    *,
+    flat: Any = None,
+    dark: Any = None,
+    log: bool | None = None,
+    centre: Centre = None,
+    rings: bool | int = False,
+    binning: int = 1,
+    slices: int | tuple[int, int] | slice | None = None,
+    host_memory: int | str | None = None,
+    scratch: PathLike | None = None,
+    progress: ProgressFunction | None = None,
+) -> Scan:
+    """Reads a scan of any size: `projections, geometry = ct.load("scan.h5")`.
+
+    Parameters
+    ----------
+    path
+        Data Exchange or NXtomo HDF5; a Nikon .xtekct file or a SkyScan log, or their folder; or,
+        with `geometry`, a TIFF file, a folder of them, .npy or plain HDF5.
+    geometry
+        A geometry or its JSON file, in place of the scan's own.
+    flat, dark
+        Images, which are averaged, as a path or an array; or one level for every pixel.
+    log
+        Whether the images are intensities. By default they are, unless they are floats with no
+        flat or dark. Without a flat, the open beam's level is estimated from the first view.
+    centre
+        The column onto which the axis of rotation falls, "auto" to find it, or "file" to keep the
+        geometry's. By default it is found if neither the files nor `geometry` give it.
+    rings
+        Removes rings. A number is the width of the median filter, in pixels.
+    binning
+        Joins so many pixels, and voxels, along each axis.
+    slices
+        One slice of the binned volume, or (first, end). Only the rows that see them are read.
+    host_memory, scratch, progress
+        As for every job. Projections beyond a third of the host budget are a mapped scratch file.
+
+    Returns
+    -------
+    Line integrals [view, v, u] in float32, and their geometry. The former map the file,
+    read-only, if it needs no correction.
+    """
+    job = make_job(host_memory=host_memory, scratch=scratch, progress=progress)
+    return open_scan(
+        to_path(path, "path"),
+        geometry=geometry,
+        flat=flat,
+        dark=dark,
+        log=log,
+        centre=centre,
+        rings=rings,
+        binning=binning,
+        slices=slices,
+    ).read(job)
