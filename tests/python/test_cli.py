@@ -169,7 +169,9 @@ def test_doctor(cli):
     assert all(problem["remedy"] in done.out for problem in found["problems"])
 
 
-@pytest.mark.parametrize(("engine", "checks", "pictures"), [("sparse", 6, 3), ("dense", 7, 3)])
+@pytest.mark.parametrize(
+    ("engine", "checks", "pictures"), [("sparse", 6, 3), ("dense", 7, 3), ("ct", 4, 3)]
+)
 def test_demo(cli, folder, engine, checks, pictures):
     done = cli("demo", engine)
 

@@ -1,0 +1,272 @@
+"""`anysize ct`."""
+
+import enum
+import inspect
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from anysize._cli.jobs import Command, Outcome, job_command, required_output
+from anysize._errors import InvalidInput
+from anysize._job import Job
+
+app = typer.Typer(help="X-ray computed tomography, from a scanner's files to a volume.")
+
+
+class Filter(str, enum.Enum):
+    ram_lak = "ram_lak"
+    shepp_logan = "shepp_logan"
+    cosine = "cosine"
+    hamming = "hamming"
+    hann = "hann"
+
+
+class Model(str, enum.Enum):
+    joseph = "joseph"
+    siddon = "siddon"
+
+
+class Order(str, enum.Enum):
+    angular_distance = "angular_distance"
+    ordered = "ordered"
+    random = "random"
+
+
+SETTINGS: dict[str, tuple[type, str]] = {
+    "lmbda": (float, "The relaxation or, in Krylov methods, the weight of the regulariser."),
+    "lmbda_red": (float, "Multiplies lmbda after each iteration."),
+    "blocksize": (int, "Views in a subset."),
+    "seed": (int, "For the random order of subsets."),
+    "noneg": (bool, "Keep voxels from going negative."),
+    "nesterov": (bool, "Use Nesterov's momentum."),
+    "tviter": (int, "TV steps in each iteration."),
+    "tvlambda": (float, "The weight of the TV step."),
+    "alpha": (float, "The length of a TV step, relative to the data step."),
+    "alpha_red": (float, "Multiplies alpha when TV changes too much."),
+    "rmax": (float, "The largest ratio of the TV change to the data change."),
+    "maxl2err": (float, "The residual that is accepted."),
+    "delta": (float, "The contrast that AwTV keeps as an edge."),
+    "prior_ratio": (float, "The prior's share of the TV, in PICCS."),
+    "beta": (float, "The weight of the Bregman update."),
+    "beta_red": (float, "Multiplies beta after each update."),
+    "bregman_iters": (int, "Iterations between Bregman updates."),
+    "hyper": (float, "The Lipschitz constant, in ISTA and FISTA."),
+    "niter_outer": (int, "Reweightings, in IRN-TV-CGLS."),
+    "basis": (int, "Vectors that a Krylov method keeps before it restarts."),
+}
+_FORMATS = "TIFF, HDF5 or .npy"
+_SCAN, _FDK, _ITERATIVE = "Reading the scan", "FDK", "Iterative methods"
+
+
+def _flag(panel: str | None, text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
+
+
+def _with_settings(function: Command) -> Command:
+    """Puts a flag for each setting in place of `**settings`, with hyphens or TIGRE's spelling."""
+    parameters = list(inspect.signature(function).parameters.values())[:-1]
+    for name, (kind, text) in SETTINGS.items():
+        spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
+        names = [f"--{name}/--no-{name}"] if kind is bool else spellings
+        flag = _flag("Settings of the methods that take them", text, *names)
+        parameters.append(
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[kind | None, flag],
+            )
+        )
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return function
+
+
+def _number_or(text: str | None, other: type) -> Any:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return other(text)
+
+
+def _slices(text: str | None) -> int | slice | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"\s*(?:(-?\d+)|(-?\d+)?\s*:\s*(-?\d+)?)\s*", text)):
+        raise InvalidInput(
+            f"--slices is '{text}'. Give a slice's number, or a range such as 10:20."
+        )
+    one, first, end = (None if group is None else int(group) for group in match.groups())
+    return slice(first, end) if one is None else one
+
+
+@job_command(app)
+@_with_settings
+def reconstruct(
+    job: Job,
+    scan: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SCAN",
+            help="Data Exchange or NXtomo HDF5, a Nikon or SkyScan folder or its settings file, "
+            f"or, with --geometry, {_FORMATS} or a folder of TIFF images.",
+        ),
+    ],
+    output: Annotated[
+        Path | None, _flag(None, f"The volume: {_FORMATS}.", "--output", "-o", metavar="VOLUME")
+    ] = None,
+    method: Annotated[
+        str, _flag(None, "fdk, sirt, ossart, cgls, fista, mlem or another of ct.methods.")
+    ] = "fdk",
+    mask: Annotated[
+        bool, _flag(None, "Clear what is outside the field of view.", "--mask")
+    ] = False,
+    picture: Annotated[
+        bool, _flag(None, "Draw three central slices, in a PNG file beside the volume.")
+    ] = True,
+    geometry: Annotated[
+        Path | None, _flag(_SCAN, "JSON, in place of the scan's own.", metavar="FILE")
+    ] = None,
+    flat: Annotated[
+        str | None, _flag(_SCAN, "Images of the open beam, or its level.", metavar="FILE|LEVEL")
+    ] = None,
+    dark: Annotated[
+        str | None, _flag(_SCAN, "Images with no beam, or their level.", metavar="FILE|LEVEL")
+    ] = None,
+    log: Annotated[
+        bool | None,
+        _flag(_SCAN, "Whether the images are intensities. By default, unless floats with no flat."),
+    ] = None,
+    centre: Annotated[
+        str | None,
+        _flag(
+            _SCAN,
+            "Where the axis falls: a column, auto or file. By default, found unless it is given.",
+            "--centre",
+            "--center",
+            metavar="COLUMN",
+        ),
+    ] = None,
+    rings: Annotated[bool, _flag(_SCAN, "Remove rings.", "--rings")] = False,
+    ring_width: Annotated[
+        int | None, _flag(_SCAN, "Remove them with a filter of so many pixels, in place of 21.")
+    ] = None,
+    binning: Annotated[
+        int, _flag(_SCAN, "Join so many pixels and voxels on each axis.", "--bin", "--binning")
+    ] = 1,
+    slices: Annotated[
+        str | None, _flag(_SCAN, "One slice, or a range such as 10:20.", metavar="FIRST:END")
+    ] = None,
+    filter: Annotated[Filter, _flag(_FDK, "The ramp's window.")] = Filter.ram_lak,
+    parker: Annotated[
+        bool | None, _flag(_FDK, "Weights for a short scan. By default, from the geometry.")
+    ] = None,
+    wang: Annotated[
+        bool | None, _flag(_FDK, "Weights for an offset detector, in any method. Likewise.")
+    ] = None,
+    pad: Annotated[bool, _flag(_FDK, "Continue truncated rows before filtering.")] = True,
+    iterations: Annotated[int, _flag(_ITERATIVE, "At most so many.")] = 20,
+    init: Annotated[
+        str | None, _flag(_ITERATIVE, "Start from fdk, multigrid or a volume.", metavar="FILE")
+    ] = None,
+    prior: Annotated[
+        Path | None, _flag(_ITERATIVE, "PICCS's volume. By default, the FDK.", metavar="FILE")
+    ] = None,
+    order: Annotated[Order, _flag(_ITERATIVE, "Of the subsets.")] = Order.angular_distance,
+    model: Annotated[Model, _flag(_ITERATIVE, "The projector.")] = Model.joseph,
+    matched: Annotated[
+        bool, _flag(_ITERATIVE, "Back-project by its exact transpose.", "--matched")
+    ] = False,
+    extend: Annotated[
+        bool, _flag(_ITERATIVE, "If the object reaches past the volume, solve on a larger one.")
+    ] = True,
+    **settings: Any,
+) -> Outcome:
+    """Reconstruct a scan, and stream the volume to a file."""
+    from anysize._pictures import PictureFile
+    from anysize.ct import _commands
+    from anysize.ct._load import open_scan
+
+    output = output if job.plan_only else required_output(output)
+    file = _commands.open_output(output, scan)
+    drawn = output.with_suffix(".png") if output and picture else None
+    picture_file = PictureFile(drawn) if drawn else None
+    loader = open_scan(
+        scan,
+        geometry=geometry,
+        flat=_number_or(flat, Path),
+        dark=_number_or(dark, Path),
+        log=log,
+        centre=_number_or(centre, str),
+        rings=rings if ring_width is None else ring_width,
+        binning=binning,
+        slices=_slices(slices),
+    )
+    how = {
+        "method": method,
+        "mask": mask,
+        "filter": filter.value,
+        "parker": parker,
+        "wang": wang,
+        "pad": pad,
+        "iterations": iterations,
+        "init": init if init is None or init in ("fdk", "multigrid") else Path(init),
+        "prior": prior,
+        "order": order.value,
+        "model": model.value,
+        "matched": matched,
+        "extend": extend,
+    } | {name: value for name, value in settings.items() if value is not None}
+    job = job.beside(output) if output else job
+    report, facts = _commands.reconstruct(loader, file, picture_file, how, job)
+    written = [] if job.plan_only else [("Written", f"{output}{f', {drawn}' * picture}")]
+    return Outcome(report, facts + written)
+
+
+@job_command(app)
+def project(
+    job: Job,
+    volume: Annotated[
+        Path | None,
+        typer.Argument(metavar="VOLUME", help=f"{_FORMATS}, or a folder of TIFF slices."),
+    ] = None,
+    *,
+    geometry: Annotated[Path, _flag(None, "The scan's geometry, as JSON.", metavar="FILE")],
+    output: Annotated[
+        Path | None, _flag(None, f"The projections: {_FORMATS}.", "--output", "-o", metavar="SCAN")
+    ] = None,
+    phantom: Annotated[
+        str | None, _flag(None, "shepp_logan or kak_slaney, in place of VOLUME.", metavar="NAME")
+    ] = None,
+    model: Annotated[Model, _flag(None, "The projector.")] = Model.joseph,
+    photons: Annotated[
+        float | None, _flag("Noise", "Add Poisson noise, for this count in the open beam.")
+    ] = None,
+    sigma: Annotated[
+        float, _flag("Noise", "Add Gaussian noise: to counts with --photons, else to integrals.")
+    ] = 0,
+    scale: Annotated[
+        float | None, _flag("Noise", "The integral that transmits 1/e. By default, the largest.")
+    ] = None,
+    seed: Annotated[int, _flag("Noise", "The same seed gives the same noise.")] = 0,
+) -> Outcome:
+    """Project a volume, and stream its line integrals to a file."""
+    from anysize import ct
+    from anysize.ct import _commands
+
+    source = volume or phantom
+    if not source or (volume and phantom):
+        raise InvalidInput("Give either a VOLUME or a --phantom.")
+    output = output if job.plan_only else required_output(output)
+    file = _commands.open_output(output, volume)
+    noise = {"photons": photons, "sigma": sigma, "scale": scale, "seed": seed}
+    report, facts = _commands.project(
+        source,
+        ct.Geometry.load(geometry),
+        file,
+        model.value,
+        noise if photons is not None or sigma else None,
+        job.beside(output) if output else job,
+    )
+    return Outcome(report, facts + [("Written", str(output))] * (not job.plan_only))

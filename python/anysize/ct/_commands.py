@@ -1,0 +1,180 @@
+"""From files to files: the work of `anysize ct reconstruct` and `anysize ct project`."""
+
+import dataclasses
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+from anysize import _core, ct
+from anysize._errors import InvalidInput
+from anysize._job import Job, Report, combined, last_run
+from anysize._pictures import PictureFile
+from anysize.ct._decode import read_volume, stays_in_ram
+from anysize.ct._files.read import split_name
+from anysize.ct._files.write import StackFile
+from anysize.ct._geometry import Geometry
+from anysize.ct._load import Loader
+from anysize.ct._plots import central_slices
+
+Facts = list[tuple[str, str]]
+
+
+def open_output(output: Path | None, *inputs: Path | None) -> StackFile | None:
+    for path in (split_name(path)[0] for path in inputs if path):
+        if output and output.exists() and path.exists() and output.samefile(path):
+            raise InvalidInput(
+                f"'{output}' is one of the inputs. Name another file for the output."
+            )
+    return StackFile(output) if output else None
+
+
+def _volume_shape(geometry: Geometry) -> tuple[int, ...]:
+    return tuple(map(int, geometry.nVoxel))
+
+
+def _scan_shape(geometry: Geometry) -> tuple[int, ...]:
+    return geometry.views, *map(int, geometry.nDetector)
+
+
+def _unread(shape: tuple[int, ...]) -> _core.Tensor:
+    return _core.Tensor.unread("float32", shape)
+
+
+def _planning(job: Job, plan_only: bool = True) -> Job:
+    return dataclasses.replace(job, plan_only=plan_only)
+
+
+def _volume_text(geometry: Geometry, has_lengths: bool = True) -> str:
+    sizes = [f"{size:.6g}" for size in geometry.dVoxel]
+    size = f" of {sizes[0] if len(set(sizes)) == 1 else ' x '.join(sizes)} mm"
+    return f"{' x '.join(f'{n:,}' for n in _volume_shape(geometry))} voxels{size * has_lengths}"
+
+
+def _scan_text(geometry: Geometry) -> str:
+    return "{:,} views of {:,} x {:,}, {} beam".format(*_scan_shape(geometry), geometry.mode)
+
+
+class _Inputs:
+    """Counts decoded inputs against the host budget, and in the report."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self._bytes = {"host_bytes": 0, "disk_bytes": 0}
+
+    def add(self, shape: tuple[int, ...]) -> Job:
+        """Gives the job under which to read one."""
+        job, size = self.job, 4 * math.prod(shape)
+        in_ram = stays_in_ram(size, job)
+        self._bytes["host_bytes" if in_ram else "disk_bytes"] += size
+        if in_ram and job.host_memory is not None:
+            self.job = dataclasses.replace(job, host_memory=job.host_memory - size)
+        return job
+
+    def counted_in(self, report: Report) -> Report:
+        return Report(report | {name: report[name] + size for name, size in self._bytes.items()})
+
+
+def reconstruct(
+    loader: Loader,
+    file: StackFile | None,
+    picture: PictureFile | None,
+    how: dict[str, Any],
+    job: Job,
+) -> tuple[Report, Facts]:
+    """`how` has the keywords of `ct.reconstruct`, with paths for its volumes."""
+    geometry = loader.select()[0]
+    shape = _volume_shape(geometry)
+    inputs = _Inputs(job)
+    reading = job if loader.is_mapped else inputs.add(_scan_shape(geometry))
+    paths = {name: value for name, value in how.items() if isinstance(value, Path)}
+    jobs = {name: inputs.add(shape) for name in paths}
+
+    def volumes(shape: tuple[int, ...], plan_only: bool) -> dict[str, Any]:
+        return {
+            name: read_volume(path, shape, _planning(jobs[name], plan_only))
+            for name, path in paths.items()
+        }
+
+    keywords = how | volumes(shape, True) | _planning(inputs.job).keywords
+    planned = ct.reconstruct(
+        _unread(_scan_shape(geometry)), geometry, out=_unread(shape), **keywords
+    )
+    facts = [("Scan", f"{loader.raw.kind}: {_scan_text(loader.whole)}")]
+    if file:
+        file.require_room(shape)
+    if file is None or job.plan_only:
+        facts.append(("Volume", _volume_text(geometry, loader.raw.has_lengths)))
+        return inputs.counted_in(planned), facts + [("Note", note) for note in loader.raw.notes]
+
+    start = time.perf_counter()
+    scan = loader.read(reading)
+    geometry, shape = scan.geometry, _volume_shape(scan.geometry)
+    keywords = how | volumes(shape, False) | inputs.job.keywords
+    seconds = time.perf_counter() - start
+    voxel = [float(size) for size in geometry.dVoxel]
+    has_lengths = loader.raw.has_lengths
+    volume = file.map(shape, voxel if has_lengths else [None] * 3)
+    ct.reconstruct(scan.projections, geometry, out=volume, **keywords)
+    report = inputs.counted_in(last_run())
+    if picture:
+        unit = "mm" if has_lengths else "pixel"
+        figure = central_slices(volume, voxel, unit, job, loader.first_slice)
+    file.commit()
+    if picture:
+        picture.save(figure)
+    report |= {
+        "centre": scan.centre,
+        "dead_pixels": scan.dead_pixels,
+        "unlit_values": scan.unlit_values,
+        "notes": scan.notes,
+        "reading_seconds": seconds,
+    }
+    return report, [
+        *facts,
+        ("Centre", f"column {scan.centre:.2f}{', found' * loader.found_centre}"),
+        ("Volume", _volume_text(geometry, has_lengths)),
+        *(("Note", note) for note in scan.notes),
+        ("Reading", f"{seconds:.3f} s"),
+    ]
+
+
+def project(
+    source: Path | str,
+    geometry: Geometry,
+    file: StackFile | None,
+    model: Any,
+    noise: dict[str, Any] | None,
+    job: Job,
+) -> tuple[Report, Facts]:
+    """`source` is a volume's file, or a phantom's name."""
+    inputs = _Inputs(job)
+    shape = _volume_shape(geometry)
+    reading = inputs.add(shape)
+
+    def stages(out: _core.Tensor, plan_only: bool) -> list[Report]:
+        keywords = _planning(inputs.job, plan_only).keywords
+        volume: Any
+        if isinstance(source, Path):
+            volume = read_volume(source, shape, _planning(reading, plan_only))
+        else:
+            volume = ct.phantom(shape, source, **_planning(reading, plan_only).keywords)
+            volume = _unread(shape) if plan_only else volume
+        done = ct.project(volume, geometry, model=model, out=out, **keywords)
+        reports = [done if plan_only else last_run()]
+        if noise:
+            done = ct.add_noise(out, **noise, out=out, **keywords)
+            reports.append(done if plan_only else last_run())
+        return reports
+
+    facts = [("Volume", _volume_text(geometry)), ("Scan", _scan_text(geometry))]
+    plans = stages(_unread(_scan_shape(geometry)), True)
+    if file:
+        file.require_room(_scan_shape(geometry))
+    if file is None or job.plan_only:
+        return inputs.counted_in(max(plans, key=lambda plan: plan.planned_bytes)), facts
+    reports = stages(
+        file.map(_scan_shape(geometry), [None, *map(float, geometry.dDetector)]), False
+    )
+    file.commit()
+    return inputs.counted_in(combined(reports)), facts

@@ -1,0 +1,55 @@
+"""Three central slices of a volume of any size."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from anysize import _core
+from anysize._job import Job
+from anysize._tensors import copy_into, from_numpy
+from anysize.ct._decode import Floats
+
+_MOST_PIXELS = 800
+# A slice that is this many times as wide as it is tall is stretched.
+_THINNEST = 8
+_SHOWN_PERCENTILES = 0.5, 99.9
+
+
+def _central_slice(volume: _core.Tensor, axis: int, job: Job) -> Floats:
+    for each, size in enumerate(volume.shape):
+        first, end = (size // 2, size // 2 + 1) if each == axis else (0, size)
+        volume = volume.slice(each, first, end, -(-size // _MOST_PIXELS))
+    image = np.empty(volume.shape, np.float32)
+    copy_into(from_numpy(image), volume, job)
+    return image.squeeze(axis)
+
+
+def central_slices(
+    volume: _core.Tensor, voxel: Sequence[float], unit: str, job: Job, first_slice: int = 0
+) -> Figure:
+    """Rows run downwards, as in an image viewer. `first_slice` is the number of slice 0."""
+    images = [_central_slice(volume, axis, job) for axis in range(3)]
+    values = np.concatenate([image.ravel() for image in images])
+    low, high = np.percentile(np.nan_to_num(values), _SHOWN_PERCENTILES)
+    figure = Figure(figsize=(13, 4.6), layout="constrained")
+    panels = figure.subplots(1, 3)
+    starts = first_slice, 0, 0
+    for axis, (panel, image) in enumerate(zip(panels, images, strict=True)):
+        down, across = (other for other in range(3) if other != axis)
+        tall, wide = (volume.shape[other] for other in (down, across))
+        ratio = tall * voxel[down] / (wide * voxel[across])
+        top = starts[down] - 0.5
+        shown = panel.imshow(
+            image,
+            cmap="gray",
+            vmin=low,
+            vmax=high,
+            extent=(-0.5, wide - 0.5, top + tall, top),
+            aspect=float(np.clip(ratio, 1 / _THINNEST, _THINNEST)) * wide / tall,
+        )
+        panel.locator_params(integer=True, min_n_ticks=1)
+        place = starts[axis] + volume.shape[axis] // 2
+        panel.set(title=f"{'zyx'[axis]} = {place}", xlabel="zyx"[across], ylabel="zyx"[down])
+    figure.colorbar(shown, ax=panels, shrink=0.8, label=f"Attenuation per {unit}")
+    return figure
