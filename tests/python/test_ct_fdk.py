@@ -7,6 +7,7 @@ from dense_support import assert_close, relative_error
 
 TURN = 2 * np.pi
 BASE = exact(scan_of(40, 120, n_detector=(48, 64), d_detector=(9, 8)))[0]
+FAN = {"nVoxel": (1, 40, 40), "nDetector": (1, 64)}
 HELIX = np.arange(400) * (TURN / 80)
 
 
@@ -22,8 +23,9 @@ def arc(degrees, views=120):
         ({"angles": np.linspace(0, TURN, 121)}, 0, 0),
         ({"angles": arc(720, 201)}, 0, 0),
         ({"angles": np.random.default_rng(1).uniform(0, TURN, 300)}, 0, 0),
-        ({"angles": 5 + arc(200)}, 1, 0),
-        ({"angles": -arc(280), "DSO": 400, "DSD": 500}, 1, 0),
+        ({"angles": 5 + arc(200), **FAN}, 1, 0),
+        ({"angles": arc(200), "DSO": 2000, "DSD": 3000}, 1, 0),
+        ({"angles": -arc(280), "DSO": 400, "DSD": 500, **FAN}, 1, 0),
         ({"mode": "parallel"}, 0, 0),
         ({"mode": "parallel", "angles": arc(180), "COR": 30}, 1, 0),
         ({"mode": "parallel", "angles": np.linspace(0, np.pi, 91)}, 1, 0),

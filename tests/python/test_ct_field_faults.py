@@ -97,7 +97,7 @@ def test_a_scan_larger_than_ram_streams_from_and_to_disk(device, tmp_path):
     how = {"memory": "400KiB", "host_memory": "1MiB", "scratch": tmp_path}
     for method in ("fdk", "cgls"):
         ct.reconstruct(mapped, geometry, method, iterations=2, out=out, device=device, **how)
-        assert anysize.last_run().disk_bytes > 0
+        assert (anysize.last_run().disk_bytes > 0) == (method == "cgls")
         assert anysize.last_run().host_bytes <= 2**20
         assert_close(out, ct.reconstruct(mapped, geometry, method, iterations=2, device=device))
 
@@ -105,13 +105,14 @@ def test_a_scan_larger_than_ram_streams_from_and_to_disk(device, tmp_path):
 @pytest.mark.parametrize("method", ["fdk", "sirt", "ossart", "cgls", "mlem"])
 @pytest.mark.parametrize("side", [-1, 1])
 def test_a_detector_offset_by_42_percent_leaves_no_ring(device, method, side):
-    sizes = {"n_voxel": (1, 96, 96), "n_detector": (1, 64), "off_detector": (0, side * 0.42 * 256)}
-    geometry = geometry_of(scan_of(96, 180, d_detector=(4, 4), **sizes))
+    sizes = {"n_voxel": (1, 96, 96), "n_detector": (1, 256), "off_detector": (0, side * 0.42 * 256)}
+    geometry = geometry_of(scan_of(96, 120, d_detector=(4, 1), **sizes))
     radius = np.hypot(*np.ogrid[-47.5:48, -47.5:48])[None]
     views = ct.project(np.clip(40 - radius, 0, 1), geometry)
-    volume = ct.reconstruct(views, geometry, method, iterations=30, device=device)
+    volume = ct.reconstruct(views, geometry, method, iterations=25, device=device)
     assert counts()["wang_weights"] == 1
-    assert np.abs(volume[radius < 20] - 1).max() < 0.03
+    rings = [volume[radius.astype(int) == ring].mean() for ring in range(30)]
+    assert rings == pytest.approx([1] * 30, abs=0.02)
 
 
 def test_a_long_axis_splits_to_the_texture_limit(device):

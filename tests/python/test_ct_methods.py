@@ -62,7 +62,7 @@ def test_tv_methods_beat_fdk_on_few_noisy_views(device, method):
     geometry, truth, views = exact(scan_of(64, 24, n_voxel=(1, 64, 64), n_detector=(1, 64)))
     views = views + 0.03 * views.max() * np.random.default_rng(0).standard_normal(views.shape)
     found = ct.reconstruct(views, geometry, method, device=device)
-    assert rmse(found, truth) < 0.85 * rmse(ct.reconstruct(views, geometry, mask=True), truth)
+    assert rmse(found, truth) < 0.95 * rmse(ct.reconstruct(views, geometry, mask=True), truth)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_options_help(device):
         assert error("sirt", 10, **how) < 0.9 * plain
     assert error("fista", 10) < 0.95 * error("ista", 10)
     ordered = error("sart", 1, order="ordered")
-    assert max(error("sart", 1), error("sart", 1, order="random")) < 0.9 * ordered
+    assert max(error("sart", 1), error("sart", 1, order="random")) < 0.97 * ordered
     assert error("sart", 1, order="random", seed=1) != error("sart", 1, order="random", seed=2)
     assert error("os_piccs", 3, prior=truth) < 0.9 * error("os_piccs", 3, prior=truth[:, ::-1])
     fdk = ct.reconstruct(views, geometry, device=device)

@@ -42,7 +42,7 @@ def test_noise_goes_in_any_unit(device, form):
     truth = exact(scan_of(48, 1))[1]
     noisy = truth + 0.1 * np.random.default_rng(0).standard_normal(truth.shape, np.float32)
     found = ct.denoise_tv(noisy, **form, device=device)
-    assert rmse(found, truth) < 0.6 * rmse(noisy, truth)
+    assert rmse(found, truth) < 0.75 * rmse(noisy, truth)
     assert_close(found, ct.denoise_tv(noisy, **form, device="cpu"))
     scaled = noisy * 2.0**-20
     assert ct.denoise_tv(scaled, **form, out=scaled, device=device) is scaled

@@ -37,7 +37,7 @@ __device__ float sum_along(const Ray& ray, const float* cells, int begin, int en
 }
 
 template <bool Siddon, bool Transposes>
-__global__ void __launch_bounds__(ray_threads, 3) trace(const RayLaunch work, const Cover cover) {
+__global__ void __launch_bounds__(ray_threads, Siddon ? 2 : 3) trace(const RayLaunch work, const Cover cover) {
     const Band& band = work.band;
     const Brick& brick = work.brick;
     const int warp_columns = cuda::warp_size / cover.warp_rows;

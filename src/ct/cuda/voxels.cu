@@ -119,15 +119,19 @@ __global__ void __launch_bounds__(tile_threads, 3) add_tiles(const VoxelLaunch w
         }
         const Dims own{first.z - work.first.z, first.y + own_y - work.first.y,
                        first.x + own_x - work.first.x};
-        const auto holds = [&](int k) {
-            return own.x < work.extent.x && own.y < work.extent.y && own.z + k >= 0 &&
-                   own.z + k < work.extent.z;
-        };
-        float sums[slice_group];
+        const auto for_own_voxels = [&](const auto& visit) {
+            const bool inside = own.x < work.extent.x && own.y < work.extent.y;
+            int z = own.z;
+            asm volatile("" : "+r"(z));  // or the compiler keeps 32 addresses through the views
 #pragma unroll
-        for (int k = 0; k < slice_group; ++k) {
-            sums[k] = holds(k) ? work.voxels(own.z + k, own.y, own.x) : 0;
-        }
+            for (int k = 0; k < slice_group; ++k) {
+                if (inside && z + k >= 0 && z + k < work.extent.z) {
+                    visit(work.voxels(z + k, own.y, own.x), k);
+                }
+            }
+        };
+        float sums[slice_group] = {};
+        for_own_voxels([&](float voxel, int k) { sums[k] = voxel; });
         __syncthreads();
 
         for (int view = 0; view < band.extent.z; ++view) {
@@ -154,12 +158,7 @@ __global__ void __launch_bounds__(tile_threads, 3) add_tiles(const VoxelLaunch w
                 }
             }
         }
-#pragma unroll
-        for (int k = 0; k < slice_group; ++k) {
-            if (holds(k)) {
-                work.voxels(own.z + k, own.y, own.x) = sums[k];
-            }
-        }
+        for_own_voxels([&](float& voxel, int k) { voxel = sums[k]; });
     }
 }
 

@@ -19,6 +19,12 @@ public:
           coverage(system.new_volume()),
           all_views(system.new_views()) {}
 
+    /// How much TV a pass can bear, up to 1: with few subsets it moves the volume little. On noisy
+    /// phantoms with 2 to 60 subsets, the best settings followed this.
+    [[nodiscard]] double strength() const {
+        return std::sqrt(std::min(static_cast<double>(ceil_div(views_, blocksize_)) / 64, 1.0));
+    }
+
     /// Calls `step(subset, its projections of x)`, with `coverage` set for the subset.
     template <class Step>
     void pass(const Step& step) {
@@ -111,7 +117,8 @@ void solve_art(System& system, const Variant& variant) {
         }
         sart.pass();
         if (variant.tv) {
-            const double weight = range_of(session, x) / system.setting("tvlambda", 50);
+            const double weight =
+                range_of(session, x) / system.setting("tvlambda", 50 / sart.subsets.strength());
             approach_tv(session, x, scratch, dual, {system.whole_setting("tviter", 50), weight});
             combine(session, x, {1, scratch}, {}, {}, sart.floor);
         }
@@ -151,7 +158,8 @@ void solve_pocs(System& system, const Variant& variant) {
         if (system.done() == 0) {
             const double size = std::sqrt(squared_norm(session, {1, x}));
             const double root_count = std::sqrt(static_cast<double>(x.size()));
-            tv.length = first_length = system.setting("alpha", 0.01) * size;
+            tv.length = first_length =
+                system.setting("alpha", 0.004 * sart.subsets.strength()) * size;
             tv.delta = variant.adaptive ? std::abs(system.setting("delta", size / root_count)) : 0;
         }
         copy(session, x, before);

@@ -8,7 +8,7 @@ namespace anysize::ct {
 namespace {
 
 // Defaults for a gain and a density of 1.
-constexpr double default_tv_weight = 0.003;
+constexpr double default_tv_weight = 0.005;
 constexpr double default_damping = 1e-4;
 constexpr double tv_smoothing = 0.05;
 
