@@ -43,6 +43,13 @@ def test_dead_pixels_and_rows_are_interpolated(load, ramp):
         load(images, geometry, flat=flat[:, 1:])
 
 
+def test_the_logarithm_is_exact_over_the_range_of_floats(load, ramp):
+    for limits in (1e-37, 1e37), (0.5, 2):
+        images = np.geomspace(*limits, ramp[0].size).astype(np.float32).reshape(ramp[0].shape)
+        found = load(images, ramp[1], flat=1).projections
+        assert np.allclose(found, -np.log(images.astype(float)), rtol=3e-7, atol=0)
+
+
 def test_zero_and_negative_intensities_are_finite_and_counted(load, ramp):
     images, geometry = ramp[0].copy(), ramp[1]
     images[3, 2, 7], images[4, 0, 10:20], images[5] = 0, -1, 0

@@ -259,9 +259,10 @@ std::optional<double> find_centre(std::span<const float> sinogram, const Geometr
     }
     const Matcher fine(sinogram, geometry, orbit, 1);
     constexpr Size trials = 8;
-    for (double reach = std::min(2.0 * stride, margin); reach > precision_pixels;
-         reach *= 2.0 / trials) {
+    double reach = std::min(2.0 * stride, margin);
+    while (reach > precision_pixels) {
         centre = best_of(fine, centre - reach, centre + reach, trials).first;
+        reach *= 2.0 / trials;
     }
     return centre;
 }

@@ -3,7 +3,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cmath>
+#include <limits>
+#include <numbers>
 
 #include "anysize/ct/preprocess.hpp"
 #include "runtime/monitor.hpp"
@@ -29,6 +32,20 @@ T median_around(std::span<const T> row, Size u, Size reach, std::vector<T>& wind
     window.assign(row.begin() + u - reach, row.begin() + u + reach + 1);
     std::ranges::nth_element(window, window.begin() + reach);
     return window[reach];
+}
+
+/// -log(x) for x above 0, to 3e-7 of its size. Unlike the C library's, it vectorises: x is 2^e m
+/// with m near 1, and log(m) is the series of 2 atanh((m - 1) / (m + 1)).
+float minus_log(float x) {
+    constexpr int fraction_bits = 23;
+    constexpr auto least_m = std::bit_cast<std::int32_t>(std::numbers::sqrt2_v<float> / 2);
+    const auto bits = std::bit_cast<std::int32_t>(x);
+    const std::int32_t e = (bits - least_m) >> fraction_bits;
+    const auto m = std::bit_cast<float>(bits - (e << fraction_bits));
+    const float s = (1 - m) / (1 + m);
+    const float t = s * s;
+    const float series = 2 + (t * ((2.0F / 3) + (t * (0.4F + (t * ((2.0F / 7) + (t * 2 / 9)))))));
+    return (s * series) - (static_cast<float>(e) * std::numbers::ln2_v<float>);
 }
 
 /// Replaces elements [begin, end) by a line between the neighbours that they have.
@@ -100,12 +117,20 @@ Size Corrector::to_transmission(std::span<float> row, Size v, Size view) const {
     const Size n = std::ssize(row);
     const float* gain = &gain_[v * n];
     const float* dark = &calibration_.dark[v * n];
+    int unusual = 0;
     for (Size u = 0; u < n; ++u) {
-        const float value = gain[u] > 0 ? (row[u] - dark[u]) * gain[u] : 0;
-        if (!std::isfinite(value)) {
+        row[u] = (row[u] - dark[u]) * gain[u];
+        unusual |= static_cast<int>(!(row[u] > 0)) |
+                   static_cast<int>(row[u] > std::numeric_limits<float>::max());
+    }
+    if (unusual == 0) {
+        return 0;
+    }
+    for (Size u = 0; u < n; ++u) {
+        row[u] = gain[u] > 0 ? row[u] : 0;
+        if (!std::isfinite(row[u])) {
             refuse_pixel(row[u], view, u);
         }
-        row[u] = value;
     }
     Size unlit = 0;
     for (Size begin = 0; begin < n; ++begin) {
@@ -129,18 +154,19 @@ void Corrector::bin(std::span<const float> image, std::span<float> to) const {
     const auto [tall, wide] = calibration_.binning;
     const Size n = calibration_.columns / wide;
     const float share = 1.0F / static_cast<float>(tall * wide);
-    std::ranges::fill(to, 0.0F);
-    for (Size v = 0; v < calibration_.rows / tall * tall; ++v) {
-        const float* from = &image[v * calibration_.columns];
-        float* sums = &to[v / tall * n];
-        for (Size k = 0; k < wide; ++k) {
+    for (Size v = 0; v < calibration_.rows / tall; ++v) {
+        const std::span sums = to.subspan(v * n, n);
+        std::ranges::fill(sums, 0.0F);
+        for (Size k = 0; k < tall * wide; ++k) {
+            const float* from =
+                &image[(((v * tall) + (k / wide)) * calibration_.columns) + (k % wide)];
             for (Size u = 0; u < n; ++u) {
-                sums[u] += share * from[(u * wide) + k];
+                sums[u] += share * from[u * wide];
             }
         }
-    }
-    if (!gain_.empty()) {
-        std::ranges::transform(to, to.begin(), [](float part) { return -std::log(part); });
+        if (!gain_.empty()) {
+            std::ranges::transform(sums, sums.begin(), [](float x) { return minus_log(x); });
+        }
     }
 }
 
