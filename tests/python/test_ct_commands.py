@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -137,6 +138,16 @@ def test_a_4k_scan_is_planned_from_its_header(cli, tmp_path):
     assert plan["host_bytes"] <= 8 << 30
     assert plan["disk_bytes"] >= 4 * 3000 * 4096**2
     assert plan["tiles"] > 30
+
+
+def test_too_little_scratch_is_refused_before_reading(cli, scan, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+
+    for flag in "--plan", "-ov.npy":
+        done = cli(*RECONSTRUCT, "--rings", "--host-memory", "40KB", "--json", flag)
+
+        assert (done.code, done.json["minimum_bytes"]) == (3, scan[0].nbytes)
+        assert "--scratch" in done.err
 
 
 PEAK_PROGRAM = """

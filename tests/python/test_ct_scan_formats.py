@@ -90,6 +90,24 @@ def test_nikons_angle_files(tmp_path, cone_counts, name, header, line, sign):
     (tmp_path / name).write_text(header + "".join(lines).replace(".", ","))
     with pytest.raises(InvalidInput, match="decimal point"):
         ct.load(tmp_path)
+    for tenth in "", line.format(10, 54).replace("054.000", "").replace("54", ""):
+        (tmp_path / name).write_text(header + "".join([*lines[:9], tenth, *lines[10:]]))
+        with pytest.raises(InvalidInput, match="number, 10,"):
+            ct.load(tmp_path)
+
+
+def test_a_geometry_file_keeps_the_scanners_white_level(tmp_path, cone_counts):
+    geometry = scanners.geometry_of(CONE).replace(rotDetector=(0.01, 0, 0))
+    scanners.write_skyscan(
+        tmp_path, CONE, {"Scanning Trajectory": "SPIRAL", "Reference Intensity": None}
+    )
+
+    scan = ct.load(tmp_path, geometry)
+
+    assert scan.geometry == geometry
+    assert np.allclose(scan.projections, -np.log(cone_counts / 2**16), atol=1e-6)
+    with pytest.raises(InvalidInput, match="trajectory SPIRAL"):
+        ct.load(tmp_path)
 
 
 @pytest.mark.parametrize(

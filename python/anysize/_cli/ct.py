@@ -42,8 +42,8 @@ SETTINGS: dict[str, tuple[type, str]] = {
     "noneg": (bool, "Keep voxels from going negative."),
     "nesterov": (bool, "Use Nesterov's momentum."),
     "tviter": (int, "TV steps in each iteration."),
-    "tvlambda": (float, "The weight of the TV step."),
-    "alpha": (float, "The length of a TV step, relative to the data step."),
+    "tvlambda": (float, "The weight of fidelity in SART-TV, or of TV in ISTA."),
+    "alpha": (float, "The length of a TV step, as a share of the first estimate's norm."),
     "alpha_red": (float, "Multiplies alpha when TV changes too much."),
     "rmax": (float, "The largest ratio of the TV change to the data change."),
     "maxl2err": (float, "The residual that is accepted."),
@@ -54,7 +54,7 @@ SETTINGS: dict[str, tuple[type, str]] = {
     "bregman_iters": (int, "Iterations between Bregman updates."),
     "hyper": (float, "The Lipschitz constant, in ISTA and FISTA."),
     "niter_outer": (int, "Reweightings, in IRN-TV-CGLS."),
-    "basis": (int, "Vectors that a Krylov method keeps before it restarts."),
+    "basis": (int, "Directions that a Krylov method keeps."),
 }
 _FORMATS = "TIFF, HDF5 or .npy"
 _SCAN, _FDK, _ITERATIVE = "Reading the scan", "FDK", "Iterative methods"
@@ -189,9 +189,6 @@ def reconstruct(
     from anysize.ct._load import open_scan
 
     output = output if job.plan_only else required_output(output)
-    file = _commands.open_output(output, scan)
-    drawn = output.with_suffix(".png") if output and picture else None
-    picture_file = PictureFile(drawn) if drawn else None
     loader = open_scan(
         scan,
         geometry=geometry,
@@ -203,6 +200,9 @@ def reconstruct(
         binning=binning,
         slices=_slices(slices),
     )
+    file = _commands.open_output(output, *loader.files)
+    drawn = output.with_suffix(".png") if output and picture else None
+    picture_file = PictureFile(drawn) if drawn else None
     how = {
         "method": method,
         "mask": mask,

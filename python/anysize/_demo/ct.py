@@ -16,7 +16,7 @@ from anysize.ct._plots import central_slices
 
 TITLE = "Cone-beam CT, checked against the phantom"
 
-_SIDE = 48
+_SIDE = 64
 _OPEN_BEAM = 50_000
 # Per mm, at density 1.
 _ATTENUATION = 0.02

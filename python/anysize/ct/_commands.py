@@ -14,27 +14,22 @@ from anysize.ct._decode import read_volume, stays_in_ram
 from anysize.ct._files.read import split_name
 from anysize.ct._files.write import StackFile
 from anysize.ct._geometry import Geometry
-from anysize.ct._load import Loader
+from anysize.ct._load import Loader, scan_shape
 from anysize.ct._plots import central_slices
 
 Facts = list[tuple[str, str]]
 
 
 def open_output(output: Path | None, *inputs: Path | None) -> StackFile | None:
-    for path in (split_name(path)[0] for path in inputs if path):
-        if output and output.exists() and path.exists() and output.samefile(path):
-            raise InvalidInput(
-                f"'{output}' is one of the inputs. Name another file for the output."
-            )
+    if output and output.exists():
+        paths = (split_name(path)[0] for path in inputs if path)
+        if any(path.exists() and output.samefile(path) for path in paths):
+            raise InvalidInput(f"'{output}' is one of the inputs. Name another output.")
     return StackFile(output) if output else None
 
 
 def _volume_shape(geometry: Geometry) -> tuple[int, ...]:
     return tuple(map(int, geometry.nVoxel))
-
-
-def _scan_shape(geometry: Geometry) -> tuple[int, ...]:
-    return geometry.views, *map(int, geometry.nDetector)
 
 
 def _unread(shape: tuple[int, ...]) -> _core.Tensor:
@@ -52,7 +47,7 @@ def _volume_text(geometry: Geometry, has_lengths: bool = True) -> str:
 
 
 def _scan_text(geometry: Geometry) -> str:
-    return "{:,} views of {:,} x {:,}, {} beam".format(*_scan_shape(geometry), geometry.mode)
+    return "{:,} views of {:,} x {:,}, {} beam".format(*scan_shape(geometry), geometry.mode)
 
 
 class _Inputs:
@@ -65,7 +60,7 @@ class _Inputs:
     def add(self, shape: tuple[int, ...]) -> Job:
         """Gives the job under which to read one."""
         job, size = self.job, 4 * math.prod(shape)
-        in_ram = stays_in_ram(size, job)
+        in_ram = stays_in_ram(shape, job)
         self._bytes["host_bytes" if in_ram else "disk_bytes"] += size
         if in_ram and job.host_memory is not None:
             self.job = dataclasses.replace(job, host_memory=job.host_memory - size)
@@ -86,7 +81,7 @@ def reconstruct(
     geometry = loader.select()[0]
     shape = _volume_shape(geometry)
     inputs = _Inputs(job)
-    reading = job if loader.is_mapped else inputs.add(_scan_shape(geometry))
+    reading = job if loader.is_mapped else inputs.add(scan_shape(geometry))
     paths = {name: value for name, value in how.items() if isinstance(value, Path)}
     jobs = {name: inputs.add(shape) for name in paths}
 
@@ -98,23 +93,26 @@ def reconstruct(
 
     keywords = how | volumes(shape, True) | _planning(inputs.job).keywords
     planned = ct.reconstruct(
-        _unread(_scan_shape(geometry)), geometry, out=_unread(shape), **keywords
+        _unread(scan_shape(geometry)), geometry, out=_unread(shape), **keywords
     )
     facts = [("Scan", f"{loader.raw.kind}: {_scan_text(loader.whole)}")]
     if file:
         file.require_room(shape)
     if file is None or job.plan_only:
+        if job.like is None:  # otherwise the plan is for another machine
+            loader.require_room(reading)
         facts.append(("Volume", _volume_text(geometry, loader.raw.has_lengths)))
         return inputs.counted_in(planned), facts + [("Note", note) for note in loader.raw.notes]
 
     start = time.perf_counter()
-    scan = loader.read(reading)
-    geometry, shape = scan.geometry, _volume_shape(scan.geometry)
-    keywords = how | volumes(shape, False) | inputs.job.keywords
-    seconds = time.perf_counter() - start
-    voxel = [float(size) for size in geometry.dVoxel]
-    has_lengths = loader.raw.has_lengths
+    loader.calibrate(reading)
+    geometry, has_lengths = loader.select()[0], loader.raw.has_lengths
+    shape, voxel = _volume_shape(geometry), [float(size) for size in geometry.dVoxel]
+    # The output claims its disk space first, since the scratch folder may share that disk.
     volume = file.map(shape, voxel if has_lengths else [None] * 3)
+    keywords = how | volumes(shape, False) | inputs.job.keywords
+    scan = loader.read(reading)
+    seconds = time.perf_counter() - start
     ct.reconstruct(scan.projections, geometry, out=volume, **keywords)
     report = inputs.counted_in(last_run())
     if picture:
@@ -168,13 +166,11 @@ def project(
         return reports
 
     facts = [("Volume", _volume_text(geometry)), ("Scan", _scan_text(geometry))]
-    plans = stages(_unread(_scan_shape(geometry)), True)
+    plans = stages(_unread(scan_shape(geometry)), True)
     if file:
-        file.require_room(_scan_shape(geometry))
+        file.require_room(scan_shape(geometry))
     if file is None or job.plan_only:
         return inputs.counted_in(max(plans, key=lambda plan: plan.planned_bytes)), facts
-    reports = stages(
-        file.map(_scan_shape(geometry), [None, *map(float, geometry.dDetector)]), False
-    )
+    reports = stages(file.map(scan_shape(geometry), [None, *map(float, geometry.dDetector)]), False)
     file.commit()
     return inputs.counted_in(combined(reports)), facts

@@ -46,8 +46,18 @@ def _share(job: Job) -> int:
     return _core.HostMemory(job).free_bytes // _SHARES
 
 
-def stays_in_ram(size: int, job: Job) -> bool:
-    return size <= _share(job)
+def stays_in_ram(shape: tuple[int, ...], job: Job) -> bool:
+    return math.prod(shape) * _FLOAT.itemsize <= _share(job)
+
+
+def _spool(job: Job) -> Spool:
+    return Spool(dataclasses.replace(job, host_memory=0), _FLOAT)
+
+
+def require_scratch(shape: tuple[int, ...], job: Job) -> None:
+    """Refuses images that would fit neither the host budget nor the scratch folder."""
+    if not stays_in_ram(shape, job):
+        _spool(job).require_room(math.prod(shape) * _FLOAT.itemsize)
 
 
 def _in_blocks(
@@ -109,11 +119,9 @@ def decode(
     corrector = _core.CtCorrector(height, width, flat, dark, binning)
     del flat, dark
     shape = len(stack), height // binning[0], width // binning[1]
-    size = math.prod(shape) * _FLOAT.itemsize
-    result = np.empty(shape, _FLOAT) if stays_in_ram(size, job) else None
-    spool = Spool(dataclasses.replace(job, host_memory=0), _FLOAT)
-    if result is None:
-        spool.require_room(size)
+    require_scratch(shape, job)
+    result = np.empty(shape, _FLOAT) if stays_in_ram(shape, job) else None
+    spool = _spool(job)
 
     def correct(block: Floats, images: slice) -> tuple[Floats, int]:
         to = np.empty((len(block), *shape[1:]), _FLOAT) if result is None else result[images]

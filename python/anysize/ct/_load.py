@@ -13,7 +13,7 @@ from anysize._checks import to_integer
 from anysize._errors import InvalidInput
 from anysize._job import Job, PathLike, ProgressFunction, is_path, make_job, to_path
 from anysize._tensors import from_numpy
-from anysize.ct._decode import Calibration, Floats, as_it_is, decode
+from anysize.ct._decode import Calibration, Floats, as_it_is, decode, require_scratch
 from anysize.ct._files.read import read_scan, read_stack
 from anysize.ct._files.stack import RawScan, Stack, as_sinogram, mapped_stack
 from anysize.ct._geometry import Geometry, to_core
@@ -63,6 +63,10 @@ def _whole(value: Any, name: str, least: int) -> int:
     if (number := to_integer(value, name, 1 << 31)) < least:
         raise InvalidInput(f"{name} is {number}. Give {least} or more.")
     return number
+
+
+def scan_shape(geometry: Geometry) -> tuple[int, ...]:
+    return geometry.views, *map(int, geometry.nDetector)
 
 
 def _changed(geometry: Geometry, changes: dict[str, Any]) -> Geometry:
@@ -129,6 +133,11 @@ class Loader:
         return self.slices[0] if self.slices else 0
 
     @property
+    def files(self) -> list[Path]:
+        stacks = [part for part in (self.raw.images, *self.calibration) if isinstance(part, Stack)]
+        return [path for stack in stacks for path in (stack.path, *stack.files)]
+
+    @property
     def is_mapped(self) -> bool:
         """Whether the projections will be the file itself."""
         is_plain = self.calibration.flat is None and not self.needs_level and self.binning == 1
@@ -178,11 +187,19 @@ class Loader:
             raise InvalidInput(f"{problem} Give its column with --centre.")
         self.raw.notes.append(f"{problem} Check the one that is used, or give --centre.")
 
-    def read(self, job: Job) -> Scan:
+    def require_room(self, job: Job) -> None:
+        if not self.is_mapped:
+            require_scratch(scan_shape(self.select()[0]), job)
+
+    def calibrate(self, job: Job) -> None:
+        """Finds what the files leave out, which may widen the volume. It comes before `read`."""
+        self.require_room(job)
         if self.needs_level:
             self._estimate_level()
         if self.centre == "auto" or (self.centre is None and not self.raw.has_centre):
             self._find_centre(job)
+
+    def read(self, job: Job) -> Scan:
         geometry, rows, binning = self.select()
         projections, dead, unlit = decode(self.raw.images, self.calibration, rows, binning, job)
         if self.ring_width:
@@ -206,7 +223,7 @@ def _geometry_of(raw: RawScan, given: Geometry | None) -> Geometry:
         )
     if given is not None:
         raw.has_centre = raw.has_lengths = raw.has_volume = True
-    shape = geometry.views, *map(int, geometry.nDetector)
+    shape = scan_shape(geometry)
     if shape[1] == 1 and raw.images.shape == (1, shape[0], shape[2]):
         raw.images = as_sinogram(raw.images)
     if raw.images.shape != shape:
@@ -238,7 +255,7 @@ def open_scan(
     else:
         if not isinstance(geometry, Geometry):
             geometry = Geometry.load(to_path(geometry, "geometry"))
-        raw = read_scan(path, geometry.views, with_geometry=False)
+        raw = read_scan(path, geometry.views)
     whole = _geometry_of(raw, geometry)
 
     calibration = Calibration(
@@ -310,7 +327,7 @@ def load(
     read-only, if it needs no correction.
     """
     job = make_job(host_memory=host_memory, scratch=scratch, progress=progress)
-    return open_scan(
+    loader = open_scan(
         to_path(path, "path"),
         geometry=geometry,
         flat=flat,
@@ -320,4 +337,6 @@ def load(
         rings=rings,
         binning=binning,
         slices=slices,
-    ).read(job)
+    )
+    loader.calibrate(job)
+    return loader.read(job)

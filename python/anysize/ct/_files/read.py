@@ -55,11 +55,12 @@ def _settings_in(folder: Path) -> Path | None:
     return paths[0] if paths else None
 
 
-def read_scan(path: Path, views: int | None = None, *, with_geometry: bool = True) -> RawScan:
-    """Reads headers alone. `views` is the count that the user's own geometry expects."""
+def read_scan(path: Path, views: int | None = None) -> RawScan:
+    """Reads headers alone. `views` is the count in the user's own geometry, if there is one."""
+    with_geometry = views is None
     path, name = split_name(path)
     if path.is_dir():
-        if (settings := _settings_in(path) if with_geometry else None) is None:
+        if (settings := _settings_in(path)) is None:
             return _tiff_folder(path, views)
         path = settings
     ending = path.suffix.lower()
@@ -70,7 +71,7 @@ def read_scan(path: Path, views: int | None = None, *, with_geometry: bool = Tru
     if ending == ".xtekct":
         return vendors.read_nikon(path)
     if ending == ".log":
-        return vendors.read_skyscan(path)
+        return vendors.read_skyscan(path, with_geometry)
     if ending in tiff.TIFF_ENDINGS:
         return RawScan("TIFF", tiff.read_tiff(path))
     if ending == ".npy":
@@ -85,4 +86,4 @@ def read_scan(path: Path, views: int | None = None, *, with_geometry: bool = Tru
 
 def read_stack(path: Path) -> Stack:
     """The images alone: a volume's slices, or flats."""
-    return read_scan(path, with_geometry=False).images
+    return (_tiff_folder(path, None) if path.is_dir() else read_scan(path, views=0)).images

@@ -23,6 +23,7 @@ _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 class _Page(NamedTuple):
     path: Path
     number: int
+    header: int
     shape: tuple[int, ...]
     stored: np.dtype[Any]
     # Of the pixels, if they are plain and in order.
@@ -57,7 +58,7 @@ def _pages(path: Path, file: Any) -> list[_Page]:
         stored = page.dtype.newbyteorder(file.byteorder)
         offset = page.dataoffsets[0] if page.is_final else None
         foreign = page.compression not in tifffile.TIFF.DECOMPRESSORS  # as LZW is
-        pages.append(_Page(path, number, page.shape, stored, offset, foreign))
+        pages.append(_Page(path, number, page.offset, page.shape, stored, offset, foreign))
     if not pages:
         raise EOFError("it holds no image")
     return pages
@@ -74,7 +75,10 @@ def _read_rows(page: _Page, rows: slice) -> NDArray[Any]:
             image.seek(page.number)
             return np.asarray(image)[rows]
     with _opened(page.path) as file:
-        return np.asarray(file.pages[page.number].asarray(maxworkers=1))[rows]
+        import tifffile
+
+        file.filehandle.seek(page.header)  # indexing would walk through all the earlier pages
+        return tifffile.TiffPage(file, page.number).asarray(maxworkers=1)[rows]
 
 
 def _stack_of(path: Path, pages: Sequence[_Page]) -> Stack:

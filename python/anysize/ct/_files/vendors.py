@@ -15,6 +15,7 @@ from anysize.ct._geometry import Geometry
 
 # The two ways to a SkyScan's pixel size agree within this share in most logs.
 _PIXEL_TOLERANCE = 0.02
+_ANGLE_SEPARATOR = re.compile(r":? *\t *| *[:;] *| +")
 
 
 def _lines(path: Path) -> list[str]:
@@ -106,18 +107,20 @@ def _images(settings: _Settings, paths: list[Path], rows_key: str, columns_key: 
 
 def _listed_degrees(path: Path) -> NDArray[np.float64]:
     """After a header, each line has a projection's number, its angle, and perhaps a time."""
-    degrees: list[float] = []
-    for number, line in enumerate(_lines(path), 1):
-        fields = [*map(_to_number, re.split(r"[\s:;]+", line.strip())), math.nan]
-        if not line.strip() or not (degrees or fields[0] in (0, 1)):
+    degrees: dict[float, float] = {}
+    for place, line in enumerate(_lines(path), 1):
+        text = line.replace('"', "").strip()
+        number, angle, *_ = *map(_to_number, _ANGLE_SEPARATOR.split(text)), math.nan
+        if not text or not (degrees or number in (0, 1)):
             continue
-        if not math.isfinite(fields[0] + fields[1]):
+        expected = next(reversed(degrees)) + 1 if degrees else number
+        if number != expected or not math.isfinite(angle):
             raise InvalidInput(
-                f"Line {number} of '{path}' is {line.strip()!r}. Give a projection's number, "
-                "then its angle with a decimal point."
+                f"Line {place} of '{path}' is {line.strip()!r}. Give the projection's number, "
+                f"{expected:g}, then its angle with a decimal point."
             )
-        degrees.append(fields[1])
-    return np.array(degrees)
+        degrees[number] = angle
+    return np.array(list(degrees.values()))
 
 
 def _nikon_angles(settings: _Settings, name: str, views: int) -> NDArray[np.float64]:
@@ -202,20 +205,22 @@ def _skyscan_voxel(settings: _Settings, magnification: float, notes: list[str]) 
     return voxel / 1000
 
 
-def read_skyscan(path: Path) -> RawScan:
+def read_skyscan(path: Path, with_geometry: bool) -> RawScan:
     settings = _skyscan_settings(path)
     dso, dsd = (settings.positive(f"{part} to Source (mm)") for part in ("Object", "Camera"))
-    if (trajectory := settings.text("Scanning Trajectory")).upper() not in ("", "ROUND"):
-        raise InvalidInput(
-            f"'{path}' has the trajectory {trajectory}. Give the folder, with a --geometry file."
-        )
+    trajectory = settings.text("Scanning Trajectory")
+    if with_geometry and trajectory.upper() not in ("", "ROUND"):
+        raise InvalidInput(f"'{path}' has the trajectory {trajectory}. Give a --geometry file.")
     notes: list[str] = []
     voxel = _skyscan_voxel(settings, dsd / dso, notes)
     step = settings.number("Rotation Step (deg)")
     step *= -1 if settings.text("Rotation Direction").upper() == "CW" else 1
     paths = _series(settings, path.parent, _skyscan_prefix(settings))
-    if settings.count("Number of Files") - len(paths) not in (0, 1):  # it may count a preview
+    missing = settings.count("Number of Files") - len(paths)
+    if missing not in (0, 1):
         raise _wrong_count(settings, "Number of Files", paths)
+    if missing and not tiff.files_in(path.parent, "_arc.tif"):  # a preview, which it may count
+        notes.append(f"The log counts one file more than '{paths[0].name}' to '{paths[-1].name}'.")
     images = _images(settings, paths, "Number of Rows", "Number of Columns")
     rows, columns = images.shape[1:]
     # Lines are counted from the bottom of the image.
