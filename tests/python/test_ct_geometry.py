@@ -64,7 +64,7 @@ def test_json_as_typed(encoding, tmp_path):
         ('{"DSO": 1,', "line 1"),
         ("[1]", "an object"),
         ('{"DSO": 1, "dso": 2}', "'DSO' twice"),
-        ('{"version": 2}', "newer"),
+        ('{"version": 2}', "version is 2"),
         ('{"DSX": 2}', "no 'DSX'"),
         ("{}", "nVoxel is missing"),
     ],

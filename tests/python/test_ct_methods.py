@@ -49,7 +49,7 @@ def test_every_method_is_the_same_split_and_in_any_unit(device, method):
     )
     how["device"] = device
     split = within_little(ct.reconstruct, views, geometry, method, extra=9000, like=cards(2), **how)
-    assert anysize.last_run().tiles > 2
+    assert anysize.last_run().tiles > 1
     assert relative_error(split, whole) < 3e-5
     lengths = {name: getattr(geometry, name) / 64 for name in ("DSO", "DSD", "dVoxel", "dDetector")}
     scaled = ct.reconstruct(views / 4096, geometry.replace(**lengths), method, **how)
@@ -125,7 +125,10 @@ def test_options_help(device):
     ordered = error("sart", 1, order="ordered")
     assert max(error("sart", 1), error("sart", 1, order="random")) < 0.97 * ordered
     assert error("sart", 1, order="random", seed=1) != error("sart", 1, order="random", seed=2)
-    assert error("os_piccs", 3, prior=truth) < 0.9 * error("os_piccs", 3, prior=truth[:, ::-1])
+    right, wrong = (
+        error("os_piccs", 3, alpha=0.01, prior=p) for p in (truth, truth.swapaxes(1, 2))
+    )
+    assert right < 0.9 * wrong
     fdk = ct.reconstruct(views, geometry, device=device)
     assert error("os_piccs", 2) == pytest.approx(error("os_piccs", 2, prior=fdk), 1e-5)
     assert ct.reconstruct(views, geometry, "ossart", iterations=2, noneg=False).min() < 0

@@ -18,7 +18,7 @@ _Map = Callable[[Any], Any]
 
 def _both_ways(geometry: Geometry, keywords: dict[str, Any]) -> tuple[_Map, _Map]:
     to_core(geometry)
-    keywords = {"geometry": geometry, "matched": True} | keywords
+    keywords = {"geometry": geometry, "matched": True, **keywords}
     return functools.partial(project, **keywords), functools.partial(backproject, **keywords)
 
 

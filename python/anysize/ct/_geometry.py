@@ -185,7 +185,9 @@ class Geometry:
             if not isinstance(fields, dict):
                 raise InvalidInput('It must hold an object, such as {"DSO": 1000, ...}.')
             if (version := fields.pop("version", _FORMAT_VERSION)) != _FORMAT_VERSION:
-                raise InvalidInput(f"Its version is {version!r}. Use a newer anysize.")
+                raise InvalidInput(
+                    f"Its version is {version!r}, and this anysize reads the number {_FORMAT_VERSION}."
+                )
             return _from_dict(fields)
         except OSError as error:
             raise InvalidInput(f"Cannot read the geometry '{file}': {error.strerror}.") from None

@@ -13,7 +13,9 @@ constexpr int column_warps = 8;
 constexpr int block_views = 2;
 constexpr int ray_threads = cuda::warp_size * column_warps * block_views;
 
-/// How blocks cover a band. In a band of few rows, a warp takes several columns.
+/// How blocks cover a band. In a band of few rows, a warp takes several columns. Consecutive blocks
+/// take the same pixels of consecutive views, so the second-level cache serves them: on an H100,
+/// going along the columns first is bound by memory, and a quarter slower.
 struct Cover {
     int warp_rows;
     int across;  ///< Blocks along the columns.
@@ -26,7 +28,7 @@ __device__ float sum_along(const Ray& ray, const float* cells, int begin, int en
     const auto slices = static_cast<unsigned>(max(ray.end - ray.begin, 0));
     float sum = 0;
     auto at = static_cast<float>(begin);
-#pragma unroll 4
+#pragma unroll 8
     for (int slice = begin; slice < end; ++slice, at += 1) {
         Footprint footprint = ray.footprint<Siddon>(slice, at);
         // Outside its own slices a ray reads the zeros at the brick's corner.
@@ -37,17 +39,17 @@ __device__ float sum_along(const Ray& ray, const float* cells, int begin, int en
 }
 
 template <bool Siddon, bool Transposes>
-__global__ void __launch_bounds__(ray_threads, Siddon ? 2 : 3) trace(const RayLaunch work, const Cover cover) {
+__global__ void __launch_bounds__(ray_threads, 2) trace(const RayLaunch work, const Cover cover) {
     const Band& band = work.band;
     const Brick& brick = work.brick;
     const int warp_columns = cuda::warp_size / cover.warp_rows;
     for (int block = static_cast<int>(blockIdx.x); block < cover.count;
          block += static_cast<int>(gridDim.x)) {
-        const int strip =
-            (block % cover.across * column_warps) + (cuda::warp_in_block() % column_warps);
+        const int strip = (block / cover.groups % cover.across * column_warps) +
+                          (cuda::warp_in_block() % column_warps);
         const int column = (strip * warp_columns) + (cuda::lane_id() / cover.warp_rows);
-        const int view = (block / cover.across % cover.groups * block_views) +
-                         (cuda::warp_in_block() / column_warps);
+        const int view =
+            (block % cover.groups * block_views) + (cuda::warp_in_block() / column_warps);
         const int row = (block / cover.across / cover.groups * cover.warp_rows) +
                         (cuda::lane_id() % cover.warp_rows);
         if (view >= band.extent.z) {
