@@ -186,7 +186,7 @@ class Geometry:
                 raise InvalidInput('It must hold an object, such as {"DSO": 1000, ...}.')
             if (version := fields.pop("version", _FORMAT_VERSION)) != _FORMAT_VERSION:
                 raise InvalidInput(
-                    f"Its version is {version!r}, and this anysize reads the number {_FORMAT_VERSION}."
+                    f"Its version is {version!r}. This anysize reads version {_FORMAT_VERSION}."
                 )
             return _from_dict(fields)
         except OSError as error:
