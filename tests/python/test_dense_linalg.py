@@ -209,3 +209,10 @@ def test_workspace_bounds_hold(rng):
             attempt(dense.svd, a)
             attempt(dense.svd, a, compute_uv=False)
     assert not failures, "\n".join(failures)
+
+
+def test_factors_have_numpys_names(device):
+    a = np.diag([3.0, 2.0])
+    assert dense.eigh(a, device=device).eigenvalues.tolist() == pytest.approx([2, 3])
+    assert dense.svd(a, device=device).S.tolist() == pytest.approx([3, 2])
+    assert np.allclose(dense.qr(a, device=device).R, a)

@@ -6,7 +6,7 @@ Integers compute as float64, and float16 as float32. NaN and infinities are refu
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from anysize import _core
 from anysize._checks import index_of
@@ -18,6 +18,27 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __all__ = ["cholesky", "eigh", "eigvalsh", "inv", "qr", "solve", "solve_triangular", "svd"]
+
+
+class QRResult(NamedTuple):
+    Q: Any
+    R: Any
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Any
+    eigenvectors: Any
+
+
+class SVDResult(NamedTuple):
+    U: Any
+    S: Any
+    Vh: Any
+
+
+def _named(fields: Any, result: Any) -> Any:
+    """Several factors under NumPy's names. A plan or a single array stays as it is."""
+    return fields(*result) if type(result) is tuple else result
 
 
 def _is_lower(half: str) -> bool:
@@ -48,7 +69,7 @@ def qr(
     """
     factor = (_core.dense_qr, _core.dense_qr_r)[index_of(mode, "mode", ["reduced", "r"])]
     call = Call([a], keywords, out)
-    return call.finish(factor(call, call.tensor(a, "A")))
+    return _named(QRResult, call.finish(factor(call, call.tensor(a, "A"))))
 
 
 @plannable
@@ -93,7 +114,8 @@ def eigh(a: Any, UPLO: Literal["L", "U"] = "L", **keywords: Unpack[JobKeywords])
     It reads the triangle that `UPLO` names. `a` must fit one device.
     """
     call = Call([a], keywords)
-    return call.finish(_core.dense_eigh(call, call.tensor(a, "A"), _is_lower(UPLO)))
+    outcome = _core.dense_eigh(call, call.tensor(a, "A"), _is_lower(UPLO))
+    return _named(EighResult, call.finish(outcome))
 
 
 @plannable
@@ -119,4 +141,4 @@ def svd(
         raise InvalidInput("svd gives only the thin factors. Pass full_matrices=False.")
     decompose = _core.dense_svd if compute_uv else _core.dense_svdvals
     call = Call([a], keywords, out)
-    return call.finish(decompose(call, call.tensor(a, "A")))
+    return _named(SVDResult, call.finish(decompose(call, call.tensor(a, "A"))))
