@@ -9,6 +9,7 @@ from anysize._job import JobKeywords, Report, make_job, record
 from anysize._tensors import ArrayBase, to_framework, to_tensor
 
 _DEFAULT_JOB = make_job()
+_KEYWORDS = {*JobKeywords.__annotations__, "_plan_only"}
 
 
 def _kind_of(value: Any) -> tuple[int, str, _core.Place]:
@@ -43,6 +44,11 @@ class Call:
         for value in (out, *reversed(operands)):
             if isinstance(value, ArrayBase):
                 settings |= value._settings
+        if unknown := keywords.keys() - _KEYWORDS:
+            raise TypeError(
+                f"This function takes no keyword {min(unknown)!r}. Besides its own, it takes "
+                f"{', '.join(JobKeywords.__annotations__)}."
+            )
         settings |= keywords
         self.job = make_job(**settings) if settings else _DEFAULT_JOB
         settings.pop("_plan_only", None)

@@ -1,19 +1,24 @@
 """Checks of the arguments that functions share: types, shapes, axes and numbers."""
 
 import math
+import reprlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from anysize import _core
-from anysize._checks import LARGEST_SIZE, to_integer
+from anysize._checks import to_integer
 from anysize._errors import IndexOutOfRange, InvalidInput
-from anysize._tensors import from_numpy, own_type
+from anysize._tensors import ArrayBase, from_numpy, own_type
 from anysize.dense._call import Call
 
 _SCALAR_KINDS = {bool: 0, int: 1, float: 2, complex: 3}
 _ARRAY_KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+
+#: What becomes of a Python integer that the arrays' type cannot hold. One that is only compared
+#: becomes an infinity, since rounding could make it equal to an element.
+Misfit = Literal["refuse", "widen", "compare"]
 
 
 def to_type(dtype: Any) -> str:
@@ -24,7 +29,8 @@ def to_type(dtype: Any) -> str:
 
 
 def to_integers(values: Any, name: str) -> list[int]:
-    several = isinstance(values, Sequence) or (isinstance(values, np.ndarray) and values.ndim > 0)
+    is_array = isinstance(values, np.ndarray | ArrayBase)
+    several = len(values.shape) > 0 if is_array else isinstance(values, Sequence)
     return [to_integer(value, name) for value in (values if several else [values])]
 
 
@@ -48,8 +54,10 @@ def number_tensor(value: Any, dtype: Any = None) -> _core.Tensor:
         with np.errstate(over="ignore"):
             number = np.array(value, dtype)
     except (OverflowError, TypeError, ValueError):
-        raise InvalidInput(f"{value!r} does not fit in {dtype}. Use a wider type.") from None
-    return from_numpy(number.astype(own_type(number.dtype, repr(value)), copy=False), (0, 0))
+        shown = reprlib.repr(value)
+        raise InvalidInput(f"{shown} does not fit in {dtype}. Use a wider type.") from None
+    own = own_type(number.dtype, "The value" if number.ndim else repr(value))
+    return from_numpy(number.astype(own, copy=False), (0, 0))
 
 
 def is_weak(value: Any) -> bool:
@@ -57,25 +65,27 @@ def is_weak(value: Any) -> bool:
     return type(value) in _SCALAR_KINDS
 
 
-def _weak_type(value: Any, strong: np.dtype[Any], widens: bool) -> Any:
+def _weak_tensor(value: Any, strong: np.dtype[Any], misfit: Misfit) -> _core.Tensor:
     if _SCALAR_KINDS[type(value)] > _ARRAY_KINDS[strong.kind]:
         narrow = isinstance(value, complex) and strong.kind == "f" and strong.itemsize <= 4
-        return np.complex64 if narrow else type(value)
-    if widens and strong.kind in "iu" and not 0 <= value < 128:
+        return number_tensor(value, np.complex64 if narrow else type(value))
+    if misfit != "refuse" and strong.kind in "iu" and not 0 <= value < 128:
         limits = np.iinfo(strong)
         if not limits.min <= value <= limits.max:
-            return np.int64 if abs(value) <= LARGEST_SIZE else np.float64
-    return strong
+            if misfit == "compare":
+                return number_tensor(math.inf if value > 0 else -math.inf)
+            return number_tensor(value, np.float64)
+    return number_tensor(value, strong)
 
 
-def promoted(call: Call, operands: Sequence[Any], widens: bool = False) -> list[_core.Tensor]:
-    """As tensors. With `widens`, a Python integer may be too large for the arrays' type."""
+def promoted(call: Call, operands: Sequence[Any], misfit: Misfit = "refuse") -> list[_core.Tensor]:
+    """As tensors, with Python's numbers in the type of the arrays."""
     tensors = [None if is_weak(value) else call.tensor(value, "An operand") for value in operands]
     if None not in tensors:
         return tensors  # type: ignore[return-value]
     strong = np.result_type(bool, *(tensor.dtype for tensor in tensors if tensor is not None))
     return [
-        tensor or number_tensor(value, _weak_type(value, strong, widens))
+        tensor or _weak_tensor(value, strong, misfit)
         for value, tensor in zip(operands, tensors, strict=True)
     ]
 

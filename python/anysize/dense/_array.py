@@ -69,8 +69,12 @@ class Array(Operators):
         return self._tensor.size
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return self.size * self.itemsize
 
     @property
     def location(self) -> str:
@@ -100,6 +104,13 @@ class Array(Operators):
             self._tensor.permuted([to_axis(a, self.ndim) for a in to_integers(order, "axis")])
         )
 
+    def swapaxes(self, axis1: int, axis2: int) -> Array:
+        """A view with two axes exchanged."""
+        first, second = to_axis(axis1, self.ndim), to_axis(axis2, self.ndim)
+        order = list(range(self.ndim))
+        order[first], order[second] = second, first
+        return self.transpose(order)
+
     def reshape(self, *shape: Any, order: str = "C") -> Array:
         """The elements in another shape, where one extent may be -1: a view, or else a copy."""
         extents = completed_shape(shape[0] if len(shape) == 1 else shape, self.size)
@@ -114,6 +125,14 @@ class Array(Operators):
     def ravel(self) -> Array:
         """The elements in C order along one axis: a view, or else a copy."""
         return self.reshape(self.size)
+
+    def flatten(self) -> Array:
+        """A copy of the elements in C order along one axis."""
+        copied: Array = self.copy()
+        return copied.ravel()
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
 
     def squeeze(self, axis: Any = None) -> Array:
         """A view without the given axes of one element, by default all such."""
@@ -212,6 +231,9 @@ class Array(Operators):
 
     def __complex__(self) -> complex:
         return complex(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
 
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from anysize import _core
-from anysize._checks import to_integer
+from anysize._checks import LARGEST_SIZE, to_integer
 from anysize._errors import DoesNotFit, InvalidInput
 from anysize._job import JobKeywords, plannable
 from anysize._tensors import ArrayBase
@@ -143,20 +143,21 @@ def arange(
     **keywords: Unpack[JobKeywords],
 ) -> Any:
     """A `dense.Array` of `start`, `start + step`, ... before `stop`. Alone, `start` is the stop."""
-    bounds = (0, start, step) if stop is None else (start, stop, step)
+    given: tuple[Any, ...] = (0, start, step) if stop is None else (start, stop, step)
+    bounds = tuple(n.item() if getattr(n, "shape", None) == () else n for n in given)
     if not all(isinstance(n, numbers.Real) and math.isfinite(n) for n in bounds) or step == 0:
         raise InvalidInput(f"The range is {bounds}. Give finite numbers, and a step that is not 0.")
     whole = all(isinstance(n, numbers.Integral) for n in bounds)
     first, end, stride = (int(n) if whole else float(n) for n in bounds)
-    count = -((first - end) // stride) if whole else math.ceil((end - first) / stride)
+    steps = -((first - end) // stride) if whole else (end - first) / stride
+    if steps > LARGEST_SIZE:
+        raise InvalidInput(f"The range {bounds} has over 2^63 elements. Give a longer step.")
     own = "int64" if whole else "float64"
     call = Call([], keywords, out, as_array=True)
     if dtype is None:
         dtype = own if call.out_tensor is None else call.out_tensor.dtype
     terms = number_tensor(first, own), number_tensor(stride, own)
-    return call.finish(
-        _core.dense_arange(call, *terms, to_integer(max(count, 0), "The length"), to_type(dtype))
-    )
+    return call.finish(_core.dense_arange(call, *terms, math.ceil(max(steps, 0)), to_type(dtype)))
 
 
 @plannable

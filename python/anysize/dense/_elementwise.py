@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from anysize import _core
+from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
-from anysize.dense._arguments import finish, promoted
+from anysize.dense._arguments import Misfit, finish, is_weak, promoted
 from anysize.dense._call import Call
+from anysize.dense._indexing import nonzero
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -17,19 +21,19 @@ if TYPE_CHECKING:
 UFUNCS = {"psi": "digamma", "true_divide": "divide", "fabs": "absolute"}
 
 # Their result does not have the operands' type, so a Python integer need not fit it.
-_WIDENING = {
-    "divide",
-    "arctan2",
-    "hypot",
-    "equal",
-    "not_equal",
-    "less",
-    "less_equal",
-    "greater",
-    "greater_equal",
-    "logical_and",
-    "logical_or",
-    "logical_xor",
+_MISFITS: dict[str, Misfit] = {
+    "divide": "widen",
+    "arctan2": "widen",
+    "hypot": "widen",
+    "equal": "compare",
+    "not_equal": "compare",
+    "less": "compare",
+    "less_equal": "compare",
+    "greater": "compare",
+    "greater_equal": "compare",
+    "logical_and": "compare",
+    "logical_or": "compare",
+    "logical_xor": "compare",
 }
 _DOC = """NumPy's or SciPy's `{}` of each element, at any size.
 
@@ -40,9 +44,8 @@ _DOC = """NumPy's or SciPy's `{}` of each element, at any size.
 
 def apply(name: str, operands: Sequence[Any], out: Any, keywords: Mapping[str, Any]) -> Any:
     call = Call(list(operands), keywords, out)
-    return finish(
-        call, _core.dense_elementwise(call, name, promoted(call, operands, name in _WIDENING))
-    )
+    tensors = promoted(call, operands, _MISFITS.get(name, "refuse"))
+    return finish(call, _core.dense_elementwise(call, name, tensors))
 
 
 def _published(function: Callable[..., Any], name: str, public: str) -> Callable[..., Any]:
@@ -138,9 +141,18 @@ conj = conjugate
 
 @plannable
 def where(
-    condition: Any, x: Any, y: Any, /, out: Any = None, **keywords: Unpack[JobKeywords]
+    condition: Any,
+    x: Any = None,
+    y: Any = None,
+    /,
+    out: Any = None,
+    **keywords: Unpack[JobKeywords],
 ) -> Any:
-    """Elements of `x` where `condition` is not zero, and of `y` elsewhere."""
+    """Elements of `x` where `condition` is not zero, and of `y` elsewhere. Alone, `nonzero`."""
+    if x is None and y is None and out is None:
+        return nonzero(condition, **keywords)
+    if x is None or y is None:
+        raise InvalidInput("where needs both x and y, or else the condition alone.")
     call = Call([condition, x, y], keywords, out)
     operands = [call.tensor(condition, "The condition"), *promoted(call, (x, y))]
     return finish(call, _core.dense_elementwise(call, "where", operands))
@@ -151,6 +163,13 @@ def clip(
     x: Any, /, min: Any = None, max: Any = None, out: Any = None, **keywords: Unpack[JobKeywords]
 ) -> Any:
     """`x`, limited to the range from `min` to `max`. Either may be None."""
+    call = Call([x, min, max], keywords, out)
+    tensor = call.tensor(x, "x")
+    if np.dtype(tensor.dtype).kind in "iu":
+        limits = np.iinfo(tensor.dtype)
+        min = None if type(min) is int and min < limits.min else min
+        max = None if type(max) is int and max > limits.max else max
     bounds = [bound for bound in (min, max) if bound is not None]
     name = ("positive", "maximum" if max is None else "minimum", "clip")[len(bounds)]
-    return apply(name, (x, *bounds), out, keywords)
+    operands = promoted(call, (x if is_weak(x) else tensor, *bounds))
+    return finish(call, _core.dense_elementwise(call, name, operands))

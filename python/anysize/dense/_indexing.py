@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from anysize import _core
+from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
 from anysize._tensors import to_tensor
 from anysize.dense._arguments import finish, is_weak, number_tensor, to_axis
@@ -31,6 +32,8 @@ def write(x: Any, key: Any, values: Any, adds: bool, keywords: Mapping[str, Any]
         source = number_tensor(values, view.dtype)
     else:
         source = call.tensor(values, "The values")
+        if not adds and isinstance(values, list | tuple):  # its numbers must fit, as one alone must
+            source = number_tensor(values, view.dtype)
     call.out = x
     if indices:
         return call.finish(_core.dense_put(call, view, indices, axis, source, adds))
@@ -47,9 +50,15 @@ def take(
     /,
     axis: int | None = None,
     out: Any = None,
+    mode: str = "raise",
     **keywords: Unpack[JobKeywords],
 ) -> Any:
-    """The elements at `indices` along an axis, or in C order. Negative ones count from the end."""
+    """The elements at `indices` along an axis, or in C order. Negative ones count from the end.
+
+    Bools are a mask, as between square brackets.
+    """
+    if mode != "raise":
+        raise InvalidInput(f"mode is {mode!r}. Give 'raise', and wrap or clip the indices first.")
     call = Call([x, indices], keywords, out)
     tensor = call.tensor(x, "x")
     along = None if axis is None else to_axis(axis, len(tensor.shape))

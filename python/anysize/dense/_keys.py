@@ -31,11 +31,11 @@ def arrays_in(key: Any) -> list[Any]:
 
 
 def index_tensor(call: Call, item: Any) -> _core.Tensor:
-    if isinstance(item, list | tuple | range) and len(item) == 0:
-        item = np.empty(0, np.int64)
     if isinstance(item, np.ndarray | np.generic) and item.dtype == np.uint64:
         item = np.minimum(item, np.uint64(2**63 - 1)).astype(np.int64)
     tensor = None if isinstance(item, str) else call.tensor(item, "An index")
+    if tensor is not None and tensor.size == 0 and isinstance(item, list | tuple | range):
+        tensor = call.tensor(np.empty(tensor.shape, np.int64), "An index")
     if tensor is None or np.dtype(tensor.dtype).kind not in "biu":
         found = repr(item) if tensor is None else tensor.dtype
         raise IndexOutOfRange(f"An index is {found}. Give integers, slices, or a mask of bools.")

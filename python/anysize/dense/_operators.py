@@ -115,6 +115,16 @@ class Operators(ArrayBase):
         """A copy in C order, in the best place that has room."""
         return self.astype(None, **keywords)
 
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    def dot(self, other: Any, out: Any = None) -> Any:
+        """The product with a matrix or a vector."""
+        return multiply(self, other, out)
+
     def __matmul__(self, other: Any) -> Any:
         return multiply(self, other)
 
@@ -126,6 +136,8 @@ class Operators(ArrayBase):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
         name, out = ufunc.__name__, keywords.pop("out", (None,))[0]
+        if keywords.get("dtype") is None:
+            keywords.pop("dtype", None)
         if method == "__call__" and not keywords:
             if name == "matmul":
                 return multiply(inputs[0], inputs[1], out)

@@ -17,6 +17,15 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
+_KINDS = (None, "stable", "mergesort", "quicksort", "heapsort")
+
+
+def _check_method(kind: str | None, order: None) -> None:
+    """NumPy's functions pass these on, and fall back to a whole copy if they are not taken."""
+    if kind not in _KINDS or order is not None:
+        raise InvalidInput(f"kind is {kind!r} and order is {order!r}. Leave them out.")
+
+
 def _sort(x: Any, axis: int | None, positions: bool, out: Any, keywords: JobKeywords) -> Any:
     call = Call([x], keywords, out)
     tensor = call.tensor(x, "x")
@@ -26,17 +35,35 @@ def _sort(x: Any, axis: int | None, positions: bool, out: Any, keywords: JobKeyw
 
 @plannable
 def sort(
-    x: Any, /, axis: int | None = -1, *, out: Any = None, **keywords: Unpack[JobKeywords]
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = None,
+    out: Any = None,
+    **keywords: Unpack[JobKeywords],
 ) -> Any:
     """A sorted copy, with NaN last: along an axis, or of all elements if that is None."""
+    _check_method(kind, order)
     return _sort(x, axis, False, out, keywords)
 
 
 @plannable
 def argsort(
-    x: Any, /, axis: int | None = -1, *, out: Any = None, **keywords: Unpack[JobKeywords]
+    x: Any,
+    /,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = None,
+    out: Any = None,
+    **keywords: Unpack[JobKeywords],
 ) -> Any:
-    """The indices that sort `x`. Equal elements keep their order."""
+    """The indices that sort `x`. Equal elements keep their order, whatever the `kind`."""
+    _check_method(kind, order)
     return _sort(x, axis, True, out, keywords)
 
 

@@ -114,6 +114,12 @@ Tensor edges_of(Session& session, const Tensor& x, const HistogramOptions& how, 
             const double edge = i < bins ? low + (static_cast<double>(i) * width) : high;
             values[i] = type == Type::float32 ? static_cast<float>(edge) : edge;
         }
+        if (!how.edges && !(std::isfinite(values[i]) && (i == 0 || values[i - 1] < values[i]))) {
+            throw InvalidInput(
+                fmt::format("{} cannot tell {} bins from {} to {} apart. Give fewer bins, another "
+                            "range, or the edges.",
+                            name_of(type), bins, low, high));
+        }
         if (i > 0 && !(values[i - 1] <= values[i])) {
             throw InvalidInput(fmt::format("Edge {} is {}, after {}. Give edges that rise.", i,
                                            values[i], values[i - 1]));
@@ -146,7 +152,7 @@ Histogram histogram(Session& session, const Tensor& x, const HistogramOptions& h
         session.new_result(how.weights ? Type::float64 : Type::int64, totals.shape, "the counts"),
         session.new_result(how.edges ? how.edges->type : own, edges.shape, "the edges")};
     copy(session, totals, result.counts);
-    copy(session, edges, result.edges);
+    copy(session, how.edges.value_or(edges), result.edges);
     return result;
 }
 
