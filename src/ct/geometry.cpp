@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <numbers>
 #include <span>
 
 #include "ct/vectors.hpp"
@@ -13,7 +12,6 @@
 namespace anysize::ct {
 namespace {
 
-constexpr double turn = 2 * std::numbers::pi;
 /// Kernels place samples in float32, which resolves an eighth of a voxel this far away.
 constexpr double farthest_voxels = 1 << 20;
 

@@ -2,10 +2,14 @@
 #pragma once
 
 #include <cmath>
+#include <numbers>
 
 #include "anysize/ct/geometry.hpp"
 
 namespace anysize::ct {
+
+inline constexpr double pi = std::numbers::pi;
+inline constexpr double turn = 2 * pi;
 
 inline Vector operator+(Vector a, Vector b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
 inline Vector operator-(Vector a, Vector b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }

@@ -8,7 +8,13 @@ from dense_support import assert_close, relative_error
 TURN = 2 * np.pi
 BASE = exact(scan_of(40, 120, n_detector=(48, 64), d_detector=(9, 8)))[0]
 FAN = {"nVoxel": (1, 40, 40), "nDetector": (1, 64)}
+LOW = {"nDetector": (22, 64)}
 HELIX = np.arange(400) * (TURN / 80)
+SHUFFLE = np.random.default_rng(0).permutation(400)
+
+
+def rising(first, last, views=400):
+    return np.outer(np.linspace(first, last, views), [1, 0, 0])
 
 
 def arc(degrees, views=120):
@@ -27,8 +33,16 @@ def arc(degrees, views=120):
         ({"angles": arc(200), "DSO": 2000, "DSD": 3000}, 1, 0),
         ({"angles": -arc(280), "DSO": 400, "DSD": 500, **FAN}, 1, 0),
         ({"mode": "parallel"}, 0, 0),
-        ({"mode": "parallel", "angles": arc(180), "COR": 30}, 1, 0),
-        ({"mode": "parallel", "angles": np.linspace(0, np.pi, 91)}, 1, 0),
+        ({"mode": "parallel", "angles": arc(180), "COR": 30}, 0, 0),
+        ({"mode": "parallel", "angles": np.linspace(0, np.pi, 91)}, 0, 0),
+        ({"mode": "parallel", "angles": np.r_[arc(180), np.pi, 1.5 * np.pi], "COR": 30}, 0, 0),
+        (
+            {"mode": "parallel", "angles": np.r_[arc(60), arc(60) + TURN / 3, arc(60) - TURN / 3]},
+            0,
+            0,
+        ),
+        ({"offDetector": (0, 200), "angles": np.delete(arc(360), [50, 51, 52])}, 0, 1),
+        ({"angles": arc(365), "offOrigin": rising(0, 20, 120)}, 0, 0),
         ({"mode": "parallel", "offDetector": (0, 200)}, 0, 1),
         ({"offDetector": (10, -0.42 * 512)}, 0, 1),
         ({"offDetector": (0, 100), "angles": -arc(360)}, 0, 1),
@@ -37,15 +51,9 @@ def arc(degrees, views=120):
         ({"rotDetector": (np.pi / 2, 0, 0)}, 0, 0),
         ({"angles": np.outer(arc(360), [0, 1, 0])}, 0, 0),
         ({"DSO": 1000 + 20 * np.sin(2 * arc(360))}, 0, 0),
-        (
-            {
-                "angles": HELIX,
-                "nDetector": (22, 64),
-                "offOrigin": np.outer(np.linspace(-200, 200, 400), [1, 0, 0]),
-            },
-            0,
-            0,
-        ),
+        ({"angles": HELIX, "offOrigin": rising(-200, 200), **LOW}, 0, 0),
+        ({"angles": HELIX[SHUFFLE], "offOrigin": rising(-200, 200)[SHUFFLE], **LOW}, 0, 0),
+        ({"angles": HELIX % TURN, "offOrigin": rising(-160, 160, 5).repeat(80, 0), **LOW}, 0, 0),
     ],
 )
 def test_fdk_recovers_a_smooth_object(device, changes, parker, wang):

@@ -7,18 +7,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 #include "anysize/ct/preprocess.hpp"
+#include "ct/vectors.hpp"
 #include "runtime/sizes.hpp"
 #include "runtime/threads.hpp"
 
 namespace anysize::ct {
 namespace {
-
-constexpr double pi = std::numbers::pi;
-constexpr double turn = 2 * pi;
 
 constexpr Size coarse_columns = 192;
 constexpr Size most_views = 96;
