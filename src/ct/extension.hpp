@@ -1,4 +1,4 @@
-// The volume and the detector rows that an iterative method needs, if the object is larger than
+// The volume and the projections that an iterative method needs, if the object is larger than
 // the volume that was asked for. Otherwise the method would pile what is outside onto the rim.
 #pragma once
 
@@ -8,7 +8,9 @@ namespace anysize::ct {
 
 struct Extension {
     Extents margin{};  ///< The voxels to add at each end of each axis.
-    Range rows;        ///< Those that see the volume that was asked for.
+    // Those that see the volume that was asked for.
+    Range views;
+    Range rows;
 };
 
 /// Judges from the object's shadow in a few views. Without data, it supposes that the shadow fills

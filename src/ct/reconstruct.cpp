@@ -41,15 +41,18 @@ void start_from_coarser(Session& session, const Scan& scan, const ReconstructOpt
 }
 
 void iterate(Session& session, const Scan& asked, const Extension& extension,
-             const ReconstructOptions& how, const Tensor& all_rows, const Tensor& result) {
+             const ReconstructOptions& how, const Tensor& measured, const Tensor& result) {
     const Method& method = checked_method(how);
     const Box inner{extension.margin, asked.voxels};
     Extents voxels{};
     std::ranges::transform(asked.voxels, extension.margin, voxels.begin(),
                            [](Size n, Size margin) { return n + (2 * margin); });
     const bool extends = voxels != asked.voxels;
-    const Scan scan = asked.with_volume(voxels, asked.voxel_mm).with_rows(extension.rows);
-    const Tensor projections = all_rows.slice(1, extension.rows.begin, extension.rows.end);
+    const Scan scan = asked.with_volume(voxels, asked.voxel_mm)
+                          .with_views(extension.views)
+                          .with_rows(extension.rows);
+    const Tensor projections = measured.slice(0, extension.views.begin, extension.views.end)
+                                   .slice(1, extension.rows.begin, extension.rows.end);
     const auto new_volume = [&] { return working_array(session, scan.volume_shape(), "a volume"); };
     session.count("voxels_solved", places_in(voxels));
 
@@ -119,7 +122,7 @@ Outcome<Tensor> reconstruct(const Tensor& projections, const Geometry& geometry,
     const Extension extension =
         iterates && how.extend
             ? extension_for(scan, projections, projections.data() != nullptr, options)
-            : Extension{.rows = {0, scan.rows}};
+            : Extension{.views = {0, scan.count()}, .rows = {0, scan.rows}};
 
     return run("This reconstruction", operands, output, options, [&](Session& session) {
         Tensor result = session.result(Type::float32, scan.volume_shape());

@@ -101,6 +101,18 @@ void Scan::make_views() {
         views, [](const View& view) { return view.u.per_z == 0 && view.w.per_z == 0; });
 }
 
+double Scan::ray_spacing() const {
+    double spacing = 0;
+    for (const ViewVectors& at : vectors) {
+        const Vector normal = normal_of(at, beam);
+        const double scale =
+            beam == Beam::cone ? -dot(at.source, normal) / dot(ray_of(at, beam), normal) : 1;
+        spacing = std::max({spacing, columns > 1 ? scale * length(at.u / voxel_mm) : 0,
+                            rows > 1 ? scale * length(at.v / voxel_mm) : 0});
+    }
+    return spacing;
+}
+
 Range Scan::rows_seeing(Size view, const Box& box) const {
     const View& at = views[view];
     float low = 1e30F;
@@ -137,6 +149,12 @@ Scan Scan::with_volume(const Extents& new_voxels, Vector new_voxel_mm) const {
     Scan scan(*this, vectors);
     scan.voxels = new_voxels;
     scan.voxel_mm = new_voxel_mm;
+    scan.make_views();
+    return scan;
+}
+
+Scan Scan::with_views(Range kept) const {
+    Scan scan(*this, {vectors.begin() + kept.begin, vectors.begin() + kept.end});
     scan.make_views();
     return scan;
 }

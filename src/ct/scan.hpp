@@ -34,6 +34,9 @@ struct Scan {
     [[nodiscard]] Shape projections_shape() const { return {count(), rows, columns}; }
     [[nodiscard]] Point voxel_point() const;
 
+    /// The most voxels between neighbouring rays, at the volume's centre.
+    [[nodiscard]] double ray_spacing() const;
+
     /// The rows whose rays pass within a voxel of the box, or that its voxels fall between.
     [[nodiscard]] Range rows_seeing(Size view, const Box& box) const;
 
@@ -44,6 +47,7 @@ struct Scan {
 
     [[nodiscard]] Scan every(Size step, Size first) const;
     [[nodiscard]] Scan with_volume(const Extents& new_voxels, Vector new_voxel_mm) const;
+    [[nodiscard]] Scan with_views(Range kept) const;
     [[nodiscard]] Scan with_rows(Range kept) const;
     [[nodiscard]] Scan with_rows_as_columns() const;
 

@@ -61,11 +61,41 @@ def test_an_object_larger_than_the_volume(device, method, shape):
         assert rmse(found[part], truth[inner][part]) < 1.3 * rmse(whole[part], truth[inner][part])
 
 
-def test_an_object_that_fits_is_not_extended(device):
-    geometry = geometry_of(scan_of(24, 20, d_detector=(22, 22)))
+ABOUT_Y = {"angles": np.outer(np.linspace(0, 2 * np.pi, 20, endpoint=False), [0, 1, 0])}
+TURNED = [ABOUT_Y, ABOUT_Y | {"mode": "parallel"}, {"rotDetector": (np.pi / 2, 0, 0)}]
+
+
+@pytest.mark.parametrize("changes", TURNED)
+def test_a_larger_object_with_a_turned_orbit_or_detector(device, changes):
+    geometry = geometry_of(scan_of(24, 20)).replace(**changes)
+    truth = smooth_blobs(geometry)
+    small = geometry.replace(nVoxel=(10, 10, 10))
+    views = ct.project(truth, geometry)
+    found = ct.reconstruct(views, small, "cgls", iterations=8, extend=True, device=device)
+    assert counts()["voxels_solved"] < 2 * truth.size
+    assert relative_error(found, truth[7:17, 7:17, 7:17]) < 0.15
+
+
+@pytest.mark.parametrize("changes", [{}, *TURNED])
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_an_object_that_fits_is_not_extended(device, changes, noise):
+    geometry = geometry_of(scan_of(24, 20, d_detector=(22, 22))).replace(**changes)
     views = ct.project(smooth_blobs(geometry), geometry)
+    views = ct.add_noise(views, photons=None, sigma=noise * views.max())
     ct.reconstruct(views, geometry, "sirt", iterations=1, extend=True, device=device)
     assert counts()["voxels_solved"] == 24**3
+
+
+def test_a_few_slices_of_a_long_helix_solve_few_voxels(device):
+    sizes = {"nVoxel": (200, 12, 12), "nDetector": (8, 20), "dVoxel": 1, "dDetector": 1.5}
+    rise = np.outer(np.linspace(-100, 100, 800), [1, 0, 0])
+    geometry = ct.Geometry(DSO=100, DSD=150, angles=np.arange(800) * 0.35, offOrigin=rise, **sizes)
+    truth = np.broadcast_to(np.outer(np.hanning(12), np.hanning(12)), (200, 12, 12))
+    thin = geometry.replace(nVoxel=(2, 12, 12))
+    views = ct.project(truth, geometry)
+    found = ct.reconstruct(views, thin, "cgls", iterations=10, extend=True, device=device)
+    assert counts()["voxels_solved"] < truth.size / 4
+    assert relative_error(found, truth[:2]) < 0.05
 
 
 @pytest.mark.parametrize(
