@@ -173,3 +173,21 @@ def test_bad_settings(method, keywords, cause):
     geometry, _, views = exact(SMALL)
     with pytest.raises(InvalidInput, match=cause):
         ct.reconstruct(views, geometry, method, **keywords)
+
+
+@pytest.mark.parametrize("method", ["mlem", "osem"])
+def test_em_converges_with_pixels_wider_than_voxels(device, method):
+    sizes = {"nVoxel": (12, 24, 24), "nDetector": (8, 17), "dVoxel": 1, "dDetector": 3.2}
+    geometry = ct.Geometry(DSO=100, DSD=160, angles=np.arange(24) * np.pi / 12, **sizes)
+    truth = ct.phantom(geometry)
+    views = ct.add_noise(ct.project(truth, geometry), photons=1e4)
+    found = ct.reconstruct(views, geometry, method, iterations=40, device=device)
+    assert relative_error(found, truth) < 0.6
+
+
+def test_em_is_bounded_on_data_that_no_volume_explains(device):
+    sizes = {"nVoxel": (8, 6, 6), "nDetector": (2, 8), "dVoxel": 1, "dDetector": 1}
+    geometry = ct.Geometry(mode="parallel", angles=[0, 1, 2], offDetector=(0.3, 0), **sizes)
+    views = np.random.default_rng(0).random((3, 2, 8))
+    found = ct.reconstruct(views, geometry, "mlem", iterations=100, device=device)
+    assert 0 <= found.min() < found.max() < 8

@@ -187,18 +187,26 @@ void solve_pocs(System& system, const Variant& variant) {
 void solve_em(System& system, const Variant& variant) {
     Session& session = system.session;
     const Tensor& x = system.x;
+    system.match_sparse_rays();
     Subsets subsets(system, variant);
     // A voxel that is 0 would stay so, and a ray through such voxels alone says nothing.
     const double density = system.scales(subsets.update, subsets.all_views).density;
     combine(session, x, {1, x}, {}, {},
             static_cast<float>(density * (system.starts_at_zero ? 1 : 1e-3)));
     const auto least_sum = static_cast<float>(1e-6 * density * system.shortest_voxel_mm());
+    // No ray holds back a voxel just past the detector's edge, so it could grow without end.
+    const double largest_sum =
+        range_of(session, system.b) +
+        std::sqrt(squared_norm(session, {1, system.b}) / static_cast<double>(system.b.size()));
+    const auto ceiling = static_cast<float>(4 * largest_sum / system.shortest_voxel_mm());
     while (system.goes_on()) {
         subsets.pass([&](Subset subset, const Tensor& ratios) {
             divide(session, ratios, {1, subset.of(system.b)}, ratios, least_sum, {}, 0);
             system.back(ratios, subsets.update, subset);
             scale_by_ratio(session, x, subsets.update, subsets.coverage);
         });
+        combine(session, x, {-1, x}, {}, {}, -ceiling);
+        combine(session, x, {-1, x});
         system.finish(subsets.all_views);
     }
 }

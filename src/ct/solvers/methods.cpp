@@ -15,6 +15,7 @@ using Names = std::vector<std::string_view>;
 constexpr Size usual_block = 20;
 constexpr double huge = 1e30;
 constexpr double many = 1e9;
+constexpr double largest_basis = 1000;  ///< Each iteration solves a dense system of this order.
 
 Names operator+(Names a, const Names& b) {
     a.insert(a.end(), b.begin(), b.end());
@@ -94,7 +95,8 @@ void check_setting(const Method& method, const std::string& name, double value) 
                             : fmt::format("It takes {}.", fmt::join(method.info.settings, ", "))));
     }
     if (is({"blocksize", "basis", "niter_outer", "bregman_iters", "tviter", "seed"})) {
-        within(value, is({"tviter", "seed"}) ? 0 : 1, name == "seed" ? 9e15 : many, name);
+        const double most = name == "basis" ? largest_basis : many;
+        within(value, is({"tviter", "seed"}) ? 0 : 1, name == "seed" ? 9e15 : most, name);
         if (value != std::floor(value)) {
             throw InvalidInput(fmt::format("{} is {:g}. Give a whole number.", name, value));
         }

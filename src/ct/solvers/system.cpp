@@ -10,7 +10,12 @@ namespace anysize::ct {
 
 System::System(Session& in, const Scan& scan, const ReconstructOptions& how,
                const Tensor& projections, Tensor estimate)
-    : session(in), x(std::move(estimate)), b(projections), scan_(&scan), how_(&how) {
+    : session(in),
+      x(std::move(estimate)),
+      b(projections),
+      scan_(&scan),
+      how_(&how),
+      projector_(how.projector) {
     random_.seed(whole_setting("seed", 0));
     const Orbit orbit(scan, how.parker, how.wang);
     const Size added = orbit.transposed ? 0 : orbit.columns.size() - scan.columns;
@@ -40,6 +45,12 @@ double System::shortest_voxel_mm() const {
     return std::min({scan_->voxel_mm.x, scan_->voxel_mm.y, scan_->voxel_mm.z});
 }
 
+void System::match_sparse_rays() {
+    // On a noisy phantom, EM lost accuracy with rays 1.3 voxels apart, and diverged from 1.6.
+    constexpr double sparse_spacing = 1.2;
+    projector_.matched |= scan_->ray_spacing() > sparse_spacing;
+}
+
 Tensor System::new_volume() { return working_array(session, scan_->volume_shape(), "a volume"); }
 
 Tensor System::new_views(Size count) {
@@ -57,7 +68,7 @@ void System::weigh(const Tensor& projections) {
 }
 
 void System::forward(const Tensor& volume, const Tensor& projections, Subset subset) {
-    trace_forward(session, scan_->every(subset.step, subset.first), how_->projector.model, volume,
+    trace_forward(session, scan_->every(subset.step, subset.first), projector_.model, volume,
                   projections);
     weigh(projections);
 }
@@ -69,7 +80,7 @@ void System::back(const Tensor& projections, const Tensor& volume, Subset subset
         copy(session, projections, source);
         weigh(source);
     }
-    backproject(session, scan_->every(subset.step, subset.first), how_->projector, source, volume);
+    backproject(session, scan_->every(subset.step, subset.first), projector_, source, volume);
 }
 
 double System::residual(const Tensor& r) {

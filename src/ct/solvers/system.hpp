@@ -62,6 +62,10 @@ public:
     }
     [[nodiscard]] double shortest_voxel_mm() const;
 
+    /// Back-projects by the exact transpose from now on, if the rays pass some voxels by. The
+    /// voxel-driven projector would change those voxels, and no residual would answer.
+    void match_sparse_rays();
+
     Tensor new_volume();
     Tensor new_views(Size count = 0);  ///< By default, all.
 
@@ -92,6 +96,7 @@ private:
 
     const Scan* scan_;
     const ReconstructOptions* how_;
+    ProjectorOptions projector_;
     Taper taper_;  ///< In columns.
     double axis_column_ = 0;
     float long_side_ = 1;
