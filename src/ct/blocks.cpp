@@ -53,12 +53,9 @@ Grid grid_that_fits(const Extents& whole, Size least_count, Size thinnest,
     Size depth = std::min(whole[0], thinnest);
     while (!fits(with_depth(depth))) {
         const int axis = grid.step[1] >= grid.step[2] / 2 && grid.step[1] > least_extent ? 1 : 2;
-        if (depth > std::max(grid.step[axis] / 4, least_extent)) {
-            depth = ceil_div(depth, 2);
-        } else if (grid.step[axis] > least_extent) {
+        const bool narrows = grid.step[axis] > least_extent;
+        if (narrows && depth <= std::max(grid.step[axis] / 4, least_extent)) {
             grid.step[axis] = std::max(ceil_div(grid.step[axis], 2), least_extent);
-        } else if (grid.step[1] > least_extent) {
-            grid.step[1] = least_extent;
         } else if (depth > 1) {
             depth = ceil_div(depth, 2);
         } else {

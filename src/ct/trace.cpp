@@ -20,7 +20,9 @@ public:
           volume_(&volume),
           projections_(&projections),
           streams_volume_(!usable_in_place(session, volume)),
-          launch_{.voxel_mm = scan.voxel_point(),
+          launch_{.brick = {},
+                  .band = {},
+                  .voxel_mm = scan.voxel_point(),
                   .siddon = model == RayModel::siddon,
                   .transposes = transposes},
           tiling_(plan()) {

@@ -6,7 +6,6 @@ import h5py
 import numpy as np
 import tifffile
 
-from anysize import ct
 from workloads import ct as workload
 
 WHITE = 60_000
@@ -47,20 +46,6 @@ def truth(scan):
     )
     z, y, x = scan.n_voxel
     return ATTENUATION * fine.reshape(z, 2, y, 2, x, 2).mean(axis=(1, 3, 5))
-
-
-def geometry_of(scan):
-    return ct.Geometry(
-        mode="parallel" if scan.parallel else "cone",
-        DSO=scan.dso,
-        DSD=scan.dsd,
-        nVoxel=scan.n_voxel,
-        dVoxel=scan.d_voxel,
-        nDetector=scan.n_detector,
-        dDetector=scan.d_detector,
-        offDetector=scan.off_detector,
-        angles=scan.angles,
-    )
 
 
 def write_images(folder, name, images, first=0, **how):

@@ -17,6 +17,7 @@ import ct_scanners as scanners
 from anysize import InvalidInput, ct
 from anysize._cli.ct import SETTINGS
 from anysize.ct._files import write
+from engines.ct import geometry_of
 
 SMALL = dataclasses.replace(
     scanners.CONE,
@@ -32,7 +33,7 @@ RECONSTRUCT = "ct", "reconstruct", "scan.npy", "--geometry", "g.json"
 @pytest.fixture
 def scan(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    projections, geometry = scanners.integrals(SMALL), scanners.geometry_of(SMALL)
+    projections, geometry = scanners.integrals(SMALL), geometry_of(SMALL)
     np.save("scan.npy", projections)
     geometry.save("g.json")
     return projections, geometry
@@ -80,7 +81,7 @@ def test_every_setting_has_a_flag():
         ("--filter hann --mask --no-pad", {"filter": "hann", "mask": True, "pad": False}),
         (
             "--method ossart --iterations 2 --lmbda 0.5 --lmbda_red 0.9 --blocksize 5 --no-noneg "
-            "--order random --seed 4 --init fdk --no-extend",
+            "--order random --seed 4 --init FDK --filter Ram_Lak --no-extend",
             {"method": "ossart", "iterations": 2, "lmbda": 0.5, "lmbda_red": 0.9, "blocksize": 5}
             | {"noneg": False, "order": "random", "seed": 4, "init": "fdk"},
         ),

@@ -8,6 +8,7 @@ import pytest
 import ct_scanners as scanners
 from anysize import InvalidInput, ct
 from ct_scanners import CONE, PARALLEL
+from engines.ct import geometry_of
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def load(tmp_path):
 def ramp():
     """Transmissions that interpolation restores exactly, and their geometry."""
     _, v, u = np.indices((90, 6, 64))
-    return (0.2 + 0.02 * v + 0.01 * u).astype(np.float32), scanners.geometry_of(PARALLEL)
+    return (0.2 + 0.02 * v + 0.01 * u).astype(np.float32), geometry_of(PARALLEL)
 
 
 def test_dead_pixels_and_rows_are_interpolated(load, ramp):
@@ -91,7 +92,7 @@ def test_the_centre_is_found_in_noise(load, parallel, degrees, columns):
         arc=np.radians(degrees),
         parallel=parallel,
     )
-    stated = scanners.geometry_of(scan)
+    stated = geometry_of(scan)
     shifted = dataclasses.replace(scan, off_detector=(0.0, -columns * scan.d_detector[1]))
     images = ct.add_noise(scanners.integrals(shifted), photons=1e4, scale=1)
 
@@ -109,7 +110,7 @@ def test_a_centre_that_cannot_be_found_is_not_made_up(load, tmp_path):
         (0 * noise, PARALLEL),
     ):
         with pytest.raises(InvalidInput, match="--centre"):
-            load(images, scanners.geometry_of(scan), centre="auto")
+            load(images, geometry_of(scan), centre="auto")
 
     scan = ct.load(scanners.write_exchange(tmp_path / "scan.h5", limited))
 
@@ -129,7 +130,7 @@ def test_an_axis_near_the_edge_widens_the_volume(tmp_path):
 
 def test_rings_are_removed(load):
     scan = dataclasses.replace(PARALLEL, n_detector=(6, 256), d_detector=(1.0, 0.25), arc=2 * np.pi)
-    clean, geometry = scanners.integrals(scan), scanners.geometry_of(scan)
+    clean, geometry = scanners.integrals(scan), geometry_of(scan)
     stripes = np.zeros((6, 256), np.float32)
     stripes[:, 9::31] = 0.1
 
@@ -139,7 +140,7 @@ def test_rings_are_removed(load):
 
 
 def test_binning_averages_intensities_and_keeps_the_geometry_true(load):
-    tilted = scanners.geometry_of(CONE).replace(nDetector=(23, 50), rotDetector=(0.1, 0.2, -0.15))
+    tilted = geometry_of(CONE).replace(nDetector=(23, 50), rotDetector=(0.1, 0.2, -0.15))
     images = np.random.default_rng(0).uniform(0.1, 1, (60, 23, 50)).astype(np.float32)
 
     projections, binned = load(images, tilted, flat=1, binning=3)
@@ -156,7 +157,7 @@ def test_binning_averages_intensities_and_keeps_the_geometry_true(load):
 @pytest.mark.parametrize("scan", [CONE, PARALLEL], ids=["cone", "parallel"])
 @pytest.mark.parametrize("slices", [0, (3, 5), slice(-2, None)], ids=str)
 def test_slices_read_few_rows_and_match_the_whole(load, scan, slices):
-    images, geometry = scanners.integrals(scan), scanners.geometry_of(scan)
+    images, geometry = scanners.integrals(scan), geometry_of(scan)
     whole = ct.reconstruct(images, geometry)
 
     part = load(images, geometry, slices=slices)

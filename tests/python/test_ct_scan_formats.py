@@ -12,6 +12,7 @@ from PIL import Image
 import ct_scanners as scanners
 from anysize import InvalidInput, ct
 from ct_scanners import CONE, PARALLEL, WHITE
+from engines.ct import geometry_of
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,7 @@ def test_an_asymmetric_phantom_comes_back_unmirrored(cli, tmp_path, device, writ
 
 
 def test_nikons_centre_of_rotation_has_tigres_sign(tmp_path):
-    geometry = scanners.geometry_of(dataclasses.replace(CONE, arc=-CONE.arc)).replace(COR=-2.5)
+    geometry = geometry_of(dataclasses.replace(CONE, arc=-CONE.arc)).replace(COR=-2.5)
     images = (WHITE * np.exp(-ct.project(scanners.truth(CONE), geometry))).astype(np.uint16)
 
     stated = ct.load(scanners.write_nikon(tmp_path, images, CentreOfRotationTop=2.5))
@@ -97,7 +98,7 @@ def test_nikons_angle_files(tmp_path, cone_counts, name, header, line, sign):
 
 
 def test_a_geometry_file_keeps_the_scanners_white_level(tmp_path, cone_counts):
-    geometry = scanners.geometry_of(CONE).replace(rotDetector=(0.01, 0, 0))
+    geometry = geometry_of(CONE).replace(rotDetector=(0.01, 0, 0))
     scanners.write_skyscan(
         tmp_path, CONE, {"Scanning Trajectory": "SPIRAL", "Reference Intensity": None}
     )
@@ -156,7 +157,7 @@ def test_skyscan_keys_in_any_letter_case(tmp_path, spell):
 
     geometry = ct.load(tmp_path, centre="file").geometry
 
-    assert np.allclose(geometry.vectors(), scanners.geometry_of(CONE).vectors())
+    assert np.allclose(geometry.vectors(), geometry_of(CONE).vectors())
     log.write_text(spell("[Acquisition]\nNumber Of Rows=21\n") + log.read_text("latin-1"))
     with pytest.raises(InvalidInput, match="21 rows"):
         ct.load(log)
@@ -239,7 +240,7 @@ def _lzw(path, images):
 )
 def test_stacks_with_a_geometry_file(tmp_path, cone_counts, name, write):
     write(tmp_path / name, cone_counts)
-    scanners.geometry_of(CONE).save(tmp_path / "g.json")
+    geometry_of(CONE).save(tmp_path / "g.json")
 
     scan = ct.load(tmp_path / name, tmp_path / "g.json")
 
@@ -256,7 +257,7 @@ def test_a_folder_with_flats_darks_and_clutter(tmp_path):
         scanners.write_images(tmp_path, name + "_{}.tif", images)
     (tmp_path / "._tomo_3.tif").write_bytes(b"\0")
     tifffile.imwrite(tmp_path / "preview.tif", np.zeros((2, 2), np.uint8))
-    geometry = scanners.geometry_of(PARALLEL)
+    geometry = geometry_of(PARALLEL)
 
     assert np.allclose(ct.load(tmp_path, geometry)[0], scanners.integrals(PARALLEL), atol=1e-4)
     (tmp_path / "tomo_10.tif").unlink()

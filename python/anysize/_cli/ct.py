@@ -61,7 +61,9 @@ _SCAN, _FDK, _ITERATIVE = "Reading the scan", "FDK", "Iterative methods"
 
 
 def _flag(panel: str | None, text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
+    return typer.Option(
+        *names, help=text, metavar=metavar, rich_help_panel=panel, case_sensitive=False
+    )
 
 
 def _with_settings(function: Command) -> Command:
@@ -211,7 +213,7 @@ def reconstruct(
         "wang": wang,
         "pad": pad,
         "iterations": iterations,
-        "init": init if init is None or init in ("fdk", "multigrid") else Path(init),
+        "init": init and (init if init.lower() in ("fdk", "multigrid") else Path(init)),
         "prior": prior,
         "order": order.value,
         "model": model.value,

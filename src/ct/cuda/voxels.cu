@@ -35,7 +35,7 @@ __device__ Window window_of(const View& view, const Band& band, Dims first) {
     for (int corner = 0; corner < 8; ++corner) {
         const auto x = static_cast<float>(first.x + (corner % 2 * (side - 1)));
         const auto y = static_cast<float>(first.y + (corner / 2 % 2 * (side - 1)));
-        const auto z = static_cast<float>(first.z + (corner / 4 * (slice_group - 1)));
+        const auto z = static_cast<float>(first.z + ((corner >> 2) * (slice_group - 1)));
         const float w = view.w(x, y, z);
         const float2 at{view.u(x, y, z) / w, view.v(x, y, z) / w};
         if (!(w > 1e-3F && fabsf(at.x) < limit && fabsf(at.y) < limit)) {
