@@ -1,0 +1,5 @@
+// Monte Carlo transport of x-rays through voxels: images and doses.
+#pragma once
+
+#include "anysize/xray/scene.hpp"
+#include "anysize/xray/simulate.hpp"

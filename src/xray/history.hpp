@@ -1,0 +1,378 @@
+// The life of one photon, for both back ends, as steps between which it can wait.
+//
+// It flies by Woodcock's method under a majorant that depends on the place. A step that needs a
+// voxel of another brick is not taken: the history is parked, and takes the same step later.
+//
+// With forced scoring, each interaction also sends out two weighted copies, which score if they
+// get out without a collision: one Compton scattered towards a random point of the detector, and
+// one Rayleigh scattered. The photon itself goes on as before, and gives the doses.
+//
+// Left out: fluorescence in the phantom and electron transport, so dose is kerma.
+#pragma once
+
+#include <type_traits>
+
+#include "runtime/device.hpp"
+#include "xray/world.hpp"
+
+namespace anysize::xray {
+
+enum class State : std::uint8_t { ended, flying, collided, escaped, parked };
+
+enum Channel : std::uint8_t { primary, compton_once, rayleigh_once, multiple };
+
+ANYSIZE_HOST_DEVICE inline int channel_after(int channel, bool compton) {
+    const int once = compton ? compton_once : rayleigh_once;
+    return channel == primary ? once : multiple;
+}
+
+/// A history's scores in the last N bins that it reached. They make the sum of squares that of
+/// whole histories, unless one comes back to a bin after N others.
+template <int N>
+struct Recent {
+    std::uint32_t bins[N] = {};
+    float totals[N] = {};
+
+    /// Returns the bin's earlier total.
+    ANYSIZE_HOST_DEVICE float add(std::uint32_t bin, float score) {
+        float earlier = 0;
+        bool shifts = true;
+        std::uint32_t moved_bin = bin;
+        float moved_total = 0;
+        for (int i = 0; i < N; ++i) {
+            if (shifts) {
+                const std::uint32_t old_bin = bins[i];
+                const float old_total = totals[i];
+                bins[i] = moved_bin;
+                totals[i] = moved_total;
+                moved_bin = old_bin;
+                moved_total = old_total;
+                shifts = old_bin != bin;
+                earlier = shifts ? 0 : old_total;
+            }
+        }
+        totals[0] = earlier + score;
+        return earlier;
+    }
+};
+
+struct Photon {
+    Ray ray;
+    float energy_ev = 0;
+    int channel = primary;
+};
+
+/// Forced scoring's memory of the interaction that the copies leave.
+struct Branching {
+    Photon before;
+    Photon after;
+    int material = 0;
+    int copy = 0;  ///< The one in flight: 1, 2, or 0 for the photon itself.
+    float weight = 1;
+    Recent<2> pixels;
+};
+
+struct NoBranching {};
+
+template <bool Forced>
+struct History {
+    Photon photon;
+    Stream stream;
+    int view = 0;  ///< Within the group.
+    float node = 0;
+    float largest = 0;
+    Majorant majorant{};
+    Recent<3> materials;
+    Recent<2> voxels;
+    std::conditional_t<Forced, Branching, NoBranching> branching;
+};
+
+/// Histories [begin, end) of the queue or, without one, new ones: number i is history
+/// `first_history + i % per_view` of view `i / per_view`.
+struct Batch {
+    const void* queue = nullptr;
+    Size begin = 0;
+    Size end = 0;
+    Size first_history = 0;
+    Size per_view = 0;
+    void* parking = nullptr;  ///< Has room for them all.
+    bool forced = false;
+};
+
+/// One thread's histories, one after another.
+template <bool Forced>
+class Walker {
+public:
+    ANYSIZE_HOST_DEVICE Walker(const World& world, const Batch& batch, unsigned thread)
+        : world_(world), batch_(batch), thread_(thread) {}
+
+    Counters counters;
+
+    ANYSIZE_HOST_DEVICE State start(Size item) {
+        if (batch_.queue != nullptr) {
+            history_ = static_cast<const History<Forced>*>(batch_.queue)[item];
+            return State::flying;
+        }
+        history_ = {};
+        history_.view =
+            batch_.end <= batch_.per_view ? 0 : static_cast<int>(item / batch_.per_view);
+        const Size number = batch_.first_history + item - (history_.view * batch_.per_view);
+        history_.stream = {static_cast<std::uint64_t>(number), view().number, 0};
+        Photon& photon = history_.photon;
+        photon.ray = world_.emitter.emit(view(), history_.stream, world_.seed, photon.energy_ev);
+        counters.emitted += world_.units.of(photon.energy_ev);
+        const Span inside = world_.voxels.crossing(photon.ray);
+        if (!(inside.width > 0)) {
+            return State::escaped;
+        }
+        photon.ray.position = photon.ray.position + (inside.low * photon.ray.direction);
+        return take_off();
+    }
+
+    ANYSIZE_HOST_DEVICE State step() {
+        const Voxels& voxels = world_.voxels;
+        Ray& ray = history_.photon.ray;
+        const PhiloxBlock block = draw();
+        const float bound = history_.largest * history_.majorant.share();
+        const float depth = -logarithm(uniform(block.words[0]));
+        const bool collides = depth < bound * history_.majorant.radius();
+        const float distance = collides ? quotient(depth, bound) : history_.majorant.radius();
+        const Point position = ray.position + (distance * ray.direction);
+        const Point place = voxels.place_of(position);
+        if (!(place.x >= 0 && place.x < voxels.extent.x && place.y >= 0 &&
+              place.y < voxels.extent.y && place.z >= 0 && place.z < voxels.extent.z)) {
+            return State::escaped;
+        }
+        const Index at{static_cast<int>(place.x), static_cast<int>(place.y),
+                       static_cast<int>(place.z)};
+        const Size number = voxels.number_of(at);
+        if (collides && !voxels.is_resident(number)) {
+            --history_.stream.draws;
+            note_wanted(number);
+            return State::parked;
+        }
+        ray.position = position;
+        history_.majorant = voxels.majorant_at(at);
+        if (!collides) {
+            return State::flying;
+        }
+        const Substance substance = voxels.coding(voxels.codes, number - voxels.first);
+        material_ = substance.material;
+        choice_ = uniform(block.words[2]);
+        const float attenuation =
+            substance.density * world_.tables.mass_attenuation(history_.node, material_);
+        return uniform(block.words[1]) * bound < attenuation ? State::collided : State::flying;
+    }
+
+    /// Handles any state but `ended` and `flying`.
+    ANYSIZE_HOST_DEVICE State resolve(State state) {
+        if (state == State::parked) {
+            static_cast<History<Forced>*>(batch_.parking)[add_to(world_.counters->parked, 1)] =
+                history_;
+            return State::ended;
+        }
+        Photon& photon = history_.photon;
+        bool is_copy = false;
+        if constexpr (Forced) {
+            is_copy = history_.branching.copy > 0;
+        }
+        if (state == State::escaped) {
+            if (!Forced || is_copy || (photon.channel == primary && !view().traces_primaries)) {
+                detect();
+            }
+            if (!is_copy) {
+                counters.escaped += world_.units.of(photon.energy_ev);
+                return State::ended;
+            }
+        }
+        if constexpr (Forced) {
+            if (!is_copy) {
+                history_.branching.before = photon;
+                history_.branching.material = material_;
+                interact();
+                history_.branching.after = photon;
+            }
+            if (send_copy()) {
+                return take_off();
+            }
+        } else {
+            interact();
+        }
+        return photon.energy_ev > 0 ? take_off() : State::ended;
+    }
+
+private:
+    ANYSIZE_HOST_DEVICE PhiloxBlock draw() { return history_.stream.next(world_.seed); }
+    [[nodiscard]] ANYSIZE_HOST_DEVICE const ViewEntry& view() const {
+        return world_.views[history_.view];
+    }
+
+    ANYSIZE_HOST_DEVICE void note_wanted(Size number) {
+        if (number > world_.voxels.first) {
+            counters.above = greater(counters.above, ~static_cast<Count>(number));
+        } else {
+            counters.below = greater(counters.below, static_cast<Count>(number + 1));
+        }
+    }
+
+    ANYSIZE_HOST_DEVICE void score(const Tally& tally, Size bin, float energy_ev, float earlier) {
+        const Stream& stream = history_.stream;
+        // Rounding up with the fraction's probability is unbiased in any unit.
+        const float dither =
+            uniform_high((static_cast<std::uint32_t>(stream.history) + stream.draws) * 0x9E3779B9U);
+        const float square = energy_ev * (energy_ev + (2 * earlier));
+        Moments& moments = tally.moments[((thread_ & tally.copy_mask) * tally.bins) + bin];
+        add_to(moments.sum, world_.units.of(energy_ev, dither));
+        add_to(moments.squares, static_cast<Count>((square * world_.units.per_ev2) + dither));
+    }
+
+    ANYSIZE_HOST_DEVICE void detect() {
+        const Panel& panel = world_.panel;
+        const Photon& photon = history_.photon;
+        const Size plane = (Size{history_.view} * 4) + photon.channel;
+        Recent<1> own;  // for a fluorescence photon that stays in the pixel
+        panel.detect(view(), photon.ray, photon.energy_ev, history_.stream, world_.seed,
+                     [&](int pixel, float energy_ev) {
+                         const Size bin = (plane * panel.rows * panel.columns) + pixel;
+                         const auto key = static_cast<std::uint32_t>(bin);
+                         if constexpr (Forced) {
+                             Branching& branching = history_.branching;
+                             energy_ev *= branching.copy > 0 ? branching.weight : 1;
+                             score(world_.images, bin, energy_ev,
+                                   branching.pixels.add(key, energy_ev));
+                         } else {
+                             score(world_.images, bin, energy_ev, own.add(key, energy_ev));
+                         }
+                     });
+    }
+
+    ANYSIZE_HOST_DEVICE void deposit(float energy_ev) {
+        counters.absorbed += world_.units.of(energy_ev);
+        if (world_.material_dose) {
+            score(world_.material_dose, material_, energy_ev,
+                  history_.materials.add(material_, energy_ev));
+        }
+        if (world_.voxel_dose) {
+            const Size bin =
+                world_.region.bin_of(world_.voxels.nearest(history_.photon.ray.position));
+            if (bin >= 0) {
+                score(world_.voxel_dose, bin - world_.region.first, energy_ev,
+                      history_.voxels.add(static_cast<std::uint32_t>(bin), energy_ev));
+            }
+        }
+    }
+
+    [[nodiscard]] ANYSIZE_HOST_DEVICE Chances chances_at(float energy_ev, int material) const {
+        const auto nearest = static_cast<int>(world_.tables.node_of(energy_ev) + 0.5F);
+        return world_.tables.chances[(nearest * world_.tables.material_count) + material];
+    }
+
+    /// Turns the photon, and changes its energy and its channel.
+    ANYSIZE_HOST_DEVICE void scatter(bool compton, int material, float rayleigh_reach) {
+        const Tables& tables = world_.tables;
+        const MaterialEntry entry = tables.materials[material];
+        Photon& photon = history_.photon;
+        Scatter trial{};
+        while (trial.energy_ev == 0) {
+            const PhiloxBlock block = draw();
+            trial = compton ? try_compton(tables.shells + entry.first_shell, entry.shells,
+                                          photon.energy_ev, block)
+                            : try_rayleigh(tables.form + entry.first_node, entry.nodes,
+                                           photon.energy_ev, rayleigh_reach, block);
+        }
+        photon.ray.direction = deflected(photon.ray.direction, trial.versine, trial.around);
+        photon.energy_ev = trial.energy_ev;
+        photon.channel = channel_after(photon.channel, compton);
+    }
+
+    /// Leaves the photon's energy at 0 if it is absorbed.
+    ANYSIZE_HOST_DEVICE void interact() {
+        Photon& photon = history_.photon;
+        const float before = photon.energy_ev;
+        const Chances chances = chances_at(before, material_);
+        if (choice_ < chances.compton + chances.rayleigh) {
+            scatter(choice_ < chances.compton, material_, chances.rayleigh_reach);
+            photon.energy_ev = photon.energy_ev < world_.tables.least_ev ? 0 : photon.energy_ev;
+        } else {
+            photon.energy_ev = 0;
+        }
+        if (photon.energy_ev < before) {
+            deposit(before - photon.energy_ev);
+        }
+    }
+
+    /// Compton scatters the photon towards a random point of the detector, and gives the weight.
+    ANYSIZE_HOST_DEVICE float aim(int material, float scale) {
+        Photon& photon = history_.photon;
+        const Panel& panel = world_.panel;
+        const ViewEntry& at = view();
+        const PhiloxBlock block = draw();
+        const Point way = at.detector + (panel.width * (uniform(block.words[0]) - 0.5F) * at.u) +
+                          (panel.height * (uniform(block.words[1]) - 0.5F) * at.v) -
+                          photon.ray.position;
+        const Point direction = unit(way);
+        const Point change = direction - photon.ray.direction;
+        const float versine = lesser(0.5F * dot(change, change), 2.0F);
+        const float weight = scale * klein_nishina(photon.energy_ev, versine) * panel.width *
+                             panel.height * quotient(dot(direction, at.normal), dot(way, way));
+        const MaterialEntry entry = world_.tables.materials[material];
+        photon.energy_ev =
+            compton_energy(world_.tables.shells + entry.first_shell, entry.shells, photon.energy_ev,
+                           versine, block.words[2], block.words[3]);
+        photon.ray.direction = direction;
+        photon.channel = channel_after(photon.channel, true);
+        return weight;
+    }
+
+    /// Makes the next copy that can reach the detector the photon. After the last, restores that.
+    ANYSIZE_HOST_DEVICE bool send_copy() {
+        // Nearer than this part of the detector's side, aiming would give large weights.
+        constexpr float least_distance = 0.4F;
+        Branching& branching = history_.branching;
+        Photon& photon = history_.photon;
+        const Panel& panel = world_.panel;
+        const Chances chances = chances_at(branching.before.energy_ev, branching.material);
+        while (++branching.copy <= 2) {
+            photon = branching.before;
+            const bool compton = branching.copy == 1;
+            branching.weight = compton ? chances.compton : chances.rayleigh;
+            if (branching.weight == 0) {
+                continue;
+            }
+            if (compton && dot(view().detector - photon.ray.position, view().normal) >
+                               least_distance * root(panel.width * panel.height)) {
+                branching.weight *= aim(branching.material, chances.compton_scale);
+            } else {
+                scatter(compton, branching.material, chances.rayleigh_reach);
+            }
+            const Point arrival = Panel::arrival(view(), photon.ray).position;
+            if (photon.energy_ev >= world_.tables.least_ev && arrival.z == 0 &&
+                (!panel.ideal || panel.pixel_at(arrival) >= 0)) {
+                return true;
+            }
+        }
+        branching.copy = 0;
+        photon = branching.after;
+        return false;
+    }
+
+    ANYSIZE_HOST_DEVICE State take_off() {
+        history_.node = world_.tables.node_of(history_.photon.energy_ev);
+        history_.largest = world_.tables.largest[static_cast<int>(history_.node)];
+        history_.majorant =
+            world_.voxels.majorant_at(world_.voxels.nearest(history_.photon.ray.position));
+        return State::flying;
+    }
+
+    const World& world_;
+    const Batch& batch_;
+    unsigned thread_;
+    History<Forced> history_;
+    int material_ = 0;  ///< Of the last collision.
+    float choice_ = 0;  ///< Decides what kind that is.
+};
+
+void transport_on_cpu(Device& device, const World& world, const Batch& batch);
+void transport_on_gpu(Device& device, const World& world, const Batch& batch);
+
+}  // namespace anysize::xray

@@ -1,0 +1,232 @@
+// The source and the detector, for both back ends. Places are relative to the scene's origin.
+#pragma once
+
+#include "xray/maths.hpp"
+
+namespace anysize::xray {
+
+struct alignas(16) SpectrumEntry {
+    Alias alias;
+    float low_ev;
+    float width_ev;
+};
+
+struct Span {
+    float low = 0;
+    float width = 0;
+
+    [[nodiscard]] ANYSIZE_HOST_DEVICE float at(float share) const { return low + (share * width); }
+    [[nodiscard]] ANYSIZE_HOST_DEVICE bool holds(float a) const {
+        return a >= low && a <= low + width;
+    }
+};
+
+struct Beam {
+    Point source;
+    Point forward;
+    Point across;
+    Point up;
+};
+
+struct ViewEntry {
+    Beam beam;
+    Span across;  ///< A cone's angle, or a parallel beam's centimetres.
+    Span up;      ///< A cone's tangent, likewise.
+    float peak;   ///< No less than `cone_density` anywhere in the beam.
+    float size;   ///< Steradians, or cm².
+
+    Point detector;
+    Point u;
+    Point v;
+    Point normal;  ///< Away from the source.
+    Point focus;   ///< The source along u and v from the detector's centre, and its distance.
+
+    std::uint32_t number;
+    bool has_grid;
+    bool traces_primaries;
+};
+
+/// Steradians for each unit of a cone's angle across, and of its tangent up.
+ANYSIZE_HOST_DEVICE inline float cone_density(float cosine, float tangent) {
+    const float scale = inverse_root(1 + (tangent * tangent * cosine * cosine));
+    return cosine * scale * scale * scale;
+}
+
+struct Ray {
+    Point position;
+    Point direction;
+};
+
+struct Emitter {
+    const SpectrumEntry* spectrum = nullptr;
+    int bins = 0;
+    bool parallel = false;
+    float spot_sigma = 0;
+    float blur = 0;
+    Point axis;
+    Point pivot;
+
+    /// The beam at a random moment, from a random point of the focal spot.
+    ANYSIZE_HOST_DEVICE Beam beam_of(const ViewEntry& view, Stream& stream,
+                                     std::uint64_t seed) const {
+        Beam beam = view.beam;
+        while (spot_sigma > 0) {  // Box and Muller's method
+            const PhiloxBlock block = stream.next(seed);
+            const Turn turn = turn_by(2 * pi * (uniform(block.words[0]) - 0.5F));
+            const Point normal =
+                Point{turn.cosine, turn.sine, turn_by(pi * uniform(block.words[1])).cosine} *
+                Point{radius(block.words[2]), radius(block.words[2]), radius(block.words[3])};
+            if (greater(std::abs(normal.x), greater(std::abs(normal.y), std::abs(normal.z))) < 2) {
+                beam.source = beam.source + (spot_sigma * normal);
+                break;
+            }
+        }
+        if (blur > 0) {
+            const float angle = blur * (uniform(stream.next(seed).words[0]) - 0.5F);
+            const float sine = std::sin(angle);
+            const float versine = 2 * std::sin(angle / 2) * std::sin(angle / 2);
+            const auto moved = [&](Point a) {
+                return (sine * cross(axis, a)) + (versine * cross(axis, cross(axis, a)));
+            };
+            beam = {beam.source + moved(beam.source - pivot), beam.forward + moved(beam.forward),
+                    beam.across + moved(beam.across), beam.up + moved(beam.up)};
+        }
+        return beam;
+    }
+
+    ANYSIZE_HOST_DEVICE Ray emit(const ViewEntry& view, Stream& stream, std::uint64_t seed,
+                                 float& energy_ev) const {
+        const Beam beam = beam_of(view, stream, seed);
+        while (true) {
+            const PhiloxBlock block = stream.next(seed);
+            const SpectrumEntry bin = choose(spectrum, bins, block.words[0]);
+            energy_ev = bin.low_ev + (bin.width_ev * uniform_low(block.words[1]));
+            const float across = view.across.at(uniform(block.words[2]));
+            const float up = view.up.at(uniform(block.words[3]));
+            if (parallel) {
+                return {beam.source + (across * beam.across) + (up * beam.up), beam.forward};
+            }
+            // The fast sine's error is absolute, and would show in fine pixels.
+            const float tangent = std::tan(across);
+            if (uniform_high(block.words[1]) * view.peak <
+                cone_density(inverse_root(1 + (tangent * tangent)), up)) {
+                return {beam.source, unit(beam.forward + (tangent * beam.across) + (up * beam.up))};
+            }
+        }
+    }
+
+private:
+    ANYSIZE_HOST_DEVICE static float radius(std::uint32_t word) {
+        return root(-2 * logarithm(uniform(word)));
+    }
+};
+
+/// The detector. Attenuations are in 1/cm.
+struct Panel {
+    int columns = 0;
+    int rows = 0;
+    float width = 0;
+    float height = 0;
+    bool ideal = true;
+
+    float thickness = 0;
+    float path = 0;
+    float k_edge_ev = 0;
+    float fluorescence_ev = 0;
+    float yield = 0;
+    float fluorescence_path = 0;
+    float cover_depth = 0;  ///< In mean free paths.
+
+    float grid_height = 0;
+    float grid_frequency = 0;
+    float strip_share = 0;
+    float strip_attenuation = 0;
+    float gap_attenuation = 0;
+    bool grid_along_u = true;
+
+    /// The ray where it meets the front, along u, v and the normal. It misses if z is not 0.
+    [[nodiscard]] ANYSIZE_HOST_DEVICE static Ray arrival(const ViewEntry& view, Ray ray) {
+        const auto local = [&](Point a) {
+            return Point{dot(a, view.u), dot(a, view.v), dot(a, view.normal)};
+        };
+        const Point from = local(ray.position - view.detector);
+        const Point along = local(ray.direction);
+        const float distance = quotient(-from.z, along.z);
+        constexpr float touching = 1e-3F;
+        const bool meets = along.z > 0 && from.z < touching;
+        return {{from.x + (distance * along.x), from.y + (distance * along.y), meets ? 0.0F : 1.0F},
+                along};
+    }
+
+    /// The pixel under a point, or -1.
+    [[nodiscard]] ANYSIZE_HOST_DEVICE int pixel_at(Point at) const {
+        const float column = (quotient(at.x, width) + 0.5F) * static_cast<float>(columns);
+        const float row = (quotient(at.y, height) + 0.5F) * static_cast<float>(rows);
+        const bool inside = column >= 0 && column < static_cast<float>(columns) && row >= 0 &&
+                            row < static_cast<float>(rows);
+        return inside ? (static_cast<int>(row) * columns) + static_cast<int>(column) : -1;
+    }
+
+    /// The mean free paths through the grid, for a ray that enters at `phase` of a period.
+    [[nodiscard]] ANYSIZE_HOST_DEVICE float grid_depth(const ViewEntry& view, Ray at,
+                                                       float phase) const {
+        const float offset =
+            grid_along_u ? at.position.x - view.focus.x : at.position.y - view.focus.y;
+        const Point strip = unit({offset, 0, view.focus.z});
+        const float sideways = grid_along_u ? at.direction.x : at.direction.y;
+        const float along = greater((sideways * strip.x) + (at.direction.z * strip.z), 1e-6F);
+        const float length = grid_height / along;
+        const float periods =
+            std::abs((sideways * strip.z) - (at.direction.z * strip.x)) * length * grid_frequency;
+        const auto strips_before = [&](float x) {
+            return (std::floor(x) * strip_share) + lesser(x - std::floor(x), strip_share);
+        };
+        const float inside = phase < strip_share ? 1 : 0;
+        const float share = periods > 1e-4F
+                                ? (strips_before(phase + periods) - strips_before(phase)) / periods
+                                : inside;
+        return length * (gap_attenuation + (share * (strip_attenuation - gap_attenuation)));
+    }
+
+    /// Calls `take(pixel, energy)` for each deposit of a photon that has left the phantom.
+    template <class Take>
+    ANYSIZE_HOST_DEVICE void detect(const ViewEntry& view, Ray ray, float energy_ev, Stream& stream,
+                                    std::uint64_t seed, const Take& take) const {
+        Ray at = arrival(view, ray);
+        if (at.position.z != 0) {
+            return;
+        }
+        float fluorescence = 0;
+        if (!ideal) {
+            const PhiloxBlock block = stream.next(seed);
+            float depth = cover_depth / at.direction.z;
+            if (grid_height > 0 && view.has_grid) {
+                depth += grid_depth(view, at, uniform(block.words[0]));
+            }
+            if (-logarithm(uniform(block.words[1])) < depth) {
+                return;
+            }
+            at.position = at.position - (path * logarithm(uniform(block.words[2])) * at.direction);
+            fluorescence =
+                energy_ev > k_edge_ev && uniform(block.words[3]) < yield ? fluorescence_ev : 0;
+        }
+        for (float deposit = energy_ev - fluorescence;
+             at.position.z >= 0 && at.position.z <= thickness;) {
+            if (const int pixel = pixel_at(at.position); pixel >= 0) {
+                take(pixel, deposit);
+            }
+            if (fluorescence == 0) {
+                return;
+            }
+            const PhiloxBlock block = stream.next(seed);
+            const Point way =
+                deflected({0, 0, 1}, 2 * uniform(block.words[0]), uniform(block.words[1]));
+            at.position =
+                at.position - (fluorescence_path * logarithm(uniform(block.words[2])) * way);
+            deposit = fluorescence;
+            fluorescence = 0;
+        }
+    }
+};
+
+}  // namespace anysize::xray

@@ -1,0 +1,135 @@
+// Vectors, elementary functions and random draws in float32, for both back ends.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+
+#include "anysize/array.hpp"
+#include "runtime/philox.hpp"
+
+namespace anysize::xray {
+
+inline constexpr float pi = 3.14159265F;
+
+struct Point {
+    float x = 0;
+    float y = 0;
+    float z = 0;
+
+    ANYSIZE_HOST_DEVICE friend Point operator+(Point a, Point b) {
+        return {a.x + b.x, a.y + b.y, a.z + b.z};
+    }
+    ANYSIZE_HOST_DEVICE friend Point operator-(Point a, Point b) {
+        return {a.x - b.x, a.y - b.y, a.z - b.z};
+    }
+    ANYSIZE_HOST_DEVICE friend Point operator*(float s, Point a) {
+        return {s * a.x, s * a.y, s * a.z};
+    }
+    ANYSIZE_HOST_DEVICE friend Point operator*(Point a, Point b) {
+        return {a.x * b.x, a.y * b.y, a.z * b.z};
+    }
+    ANYSIZE_HOST_DEVICE friend float dot(Point a, Point b) {
+        return (a.x * b.x) + (a.y * b.y) + (a.z * b.z);
+    }
+    ANYSIZE_HOST_DEVICE friend Point cross(Point a, Point b) {
+        return {(a.y * b.z) - (a.z * b.y), (a.z * b.x) - (a.x * b.z), (a.x * b.y) - (a.y * b.x)};
+    }
+};
+
+struct Turn {
+    float cosine;
+    float sine;
+};
+
+// The GPU's special function units are good to about 1e-6, far below any run's noise.
+#ifdef __CUDA_ARCH__
+__device__ inline float quotient(float a, float b) { return __fdividef(a, b); }
+__device__ inline float logarithm(float a) { return __logf(a); }
+__device__ inline float exponential(float a) { return __expf(a); }
+__device__ inline float inverse_root(float a) { return rsqrtf(a); }
+__device__ inline float root(float a) { return a * rsqrtf(fmaxf(a, 1e-30F)); }
+__device__ inline Turn turn_by(float angle) { return {__cosf(angle), __sinf(angle)}; }
+#else
+ANYSIZE_HOST_DEVICE inline float quotient(float a, float b) { return a / b; }
+ANYSIZE_HOST_DEVICE inline float logarithm(float a) { return std::log(a); }
+ANYSIZE_HOST_DEVICE inline float exponential(float a) { return std::exp(a); }
+ANYSIZE_HOST_DEVICE inline float inverse_root(float a) { return 1 / std::sqrt(a); }
+ANYSIZE_HOST_DEVICE inline float root(float a) { return a > 0 ? std::sqrt(a) : 0; }
+ANYSIZE_HOST_DEVICE inline Turn turn_by(float angle) { return {std::cos(angle), std::sin(angle)}; }
+#endif
+
+template <class T>
+ANYSIZE_HOST_DEVICE T lesser(T a, T b) {
+    return a < b ? a : b;
+}
+template <class T>
+ANYSIZE_HOST_DEVICE T greater(T a, T b) {
+    return a > b ? a : b;
+}
+
+ANYSIZE_HOST_DEVICE inline Point unit(Point a) { return inverse_root(dot(a, a)) * a; }
+
+ANYSIZE_HOST_DEVICE inline float float_of_bits(std::uint32_t bits) {
+#ifdef __CUDA_ARCH__
+    return __uint_as_float(bits);
+#else
+    return std::bit_cast<float>(bits);
+#endif
+}
+
+/// Above 0 and at most 1, with a word's full resolution near 0.
+ANYSIZE_HOST_DEVICE inline float uniform(std::uint32_t word) {
+    return (static_cast<float>(word) * 0x1p-32F) + 0x1p-33F;
+}
+
+/// Between 0 and 1, from one half of a word.
+ANYSIZE_HOST_DEVICE inline float uniform_high(std::uint32_t word) {
+    return uniform((word & 0xFFFF0000U) | 0x8000U);
+}
+ANYSIZE_HOST_DEVICE inline float uniform_low(std::uint32_t word) {
+    return uniform_high(word << 16);
+}
+
+/// A history's own random numbers, four words at a time.
+struct Stream {
+    std::uint64_t history = 0;
+    std::uint32_t view = 0;
+    std::uint32_t draws = 0;
+
+    ANYSIZE_HOST_DEVICE PhiloxBlock next(std::uint64_t seed) {
+        return philox({{static_cast<std::uint32_t>(history),
+                        static_cast<std::uint32_t>(history >> 32), view, draws++}},
+                      seed);
+    }
+};
+
+/// An entry of Walker's table.
+struct Alias {
+    std::uint32_t below;  ///< The entry itself is chosen under this, and `other` from it on.
+    int other;
+};
+
+template <class Entry>
+ANYSIZE_HOST_DEVICE Entry choose(const Entry* entries, int count, std::uint32_t word) {
+    const std::uint64_t scaled = std::uint64_t{word} * static_cast<std::uint32_t>(count);
+    const Entry first = entries[scaled >> 32];
+    return static_cast<std::uint32_t>(scaled) < first.alias.below ? first
+                                                                  : entries[first.alias.other];
+}
+
+/// `direction`, deflected by an angle whose cosine is 1 - `versine`, at the azimuth 2 pi `around`.
+ANYSIZE_HOST_DEVICE inline Point deflected(Point direction, float versine, float around) {
+    // Two perpendiculars without a singular case (Duff et al., JCGT 6, 2017).
+    const auto [x, y, z] = direction;
+    const float sign = z < 0 ? -1.0F : 1.0F;
+    const float a = quotient(-1, sign + z);
+    const Point first{1 + (sign * x * x * a), sign * x * y * a, -sign * x};
+    const Point second{x * y * a, sign + (y * y * a), -y};
+    const Turn azimuth = turn_by(2 * pi * (around - 0.5F));
+    const float sine = root(versine * (2 - versine));
+    return unit(((1 - versine) * direction) + (sine * azimuth.cosine * first) +
+                (sine * azimuth.sine * second));
+}
+
+}  // namespace anysize::xray

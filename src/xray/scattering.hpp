@@ -1,0 +1,132 @@
+// Compton and Rayleigh scattering, for both back ends, after the models of PENELOPE 2006 (Salvat,
+// Fernández-Varea and Sempau, chapter 2). Polarisation and interference are left out.
+//
+// Compton scattering is in the impulse approximation, with an analytical profile for each shell.
+// One trial draws an angle, a shell and a momentum, and is accepted if that electron can be freed.
+// That gives Klein and Nishina's law times the incoherent function, with no sum over the shells.
+#pragma once
+
+#include "xray/maths.hpp"
+
+namespace anysize::xray {
+
+inline constexpr float electron_ev = 510998.918F;
+
+struct alignas(16) ShellEntry {
+    Alias alias;
+    float ionisation_ev;
+    float width;  ///< 1 / (√2 J(0) mc)
+};
+
+struct alignas(16) FormEntry {
+    float x2;
+    float cumulative;
+    float a;
+    float b;
+};
+
+/// Where a material's entries are.
+struct alignas(16) MaterialEntry {
+    int first_shell;
+    int shells;
+    int first_node;
+    int nodes;
+};
+
+struct Scatter {
+    float versine;
+    float around;
+    float energy_ev;
+};
+
+/// The energy after scattering off an electron at rest, over that before.
+ANYSIZE_HOST_DEVICE inline float compton_line(float energy_ev, float versine) {
+    return quotient(1, 1 + (energy_ev * (1 / electron_ev) * versine));
+}
+
+/// For each steradian, up to a constant.
+ANYSIZE_HOST_DEVICE inline float klein_nishina(float energy_ev, float versine) {
+    const float tau = compton_line(energy_ev, versine);
+    return tau * (1 + (tau * (tau - (versine * (2 - versine)))));
+}
+
+/// The largest momentum, in mc along the transfer, at which an electron of the shell is freed.
+ANYSIZE_HOST_DEVICE inline float most_momentum(float energy_ev, float versine, float binding_ev) {
+    const float product = energy_ev * (energy_ev - binding_ev) * versine;
+    return ((product * (1 / electron_ev)) - binding_ev) *
+           inverse_root((2 * product) + (binding_ev * binding_ev) + 1e-6F);
+}
+
+/// The photon's energy after a trial at this angle, or 0 if no electron is freed.
+ANYSIZE_HOST_DEVICE inline float compton_energy(const ShellEntry* shells, int count,
+                                                float energy_ev, float versine,
+                                                std::uint32_t shell_word,
+                                                std::uint32_t momentum_word) {
+    const ShellEntry shell = choose(shells, count, shell_word);
+    if (energy_ev <= shell.ionisation_ev) {
+        return 0;
+    }
+    const float most = most_momentum(energy_ev, versine, shell.ionisation_ev);
+    const float size =
+        lesser((root(0.5F - logarithm(uniform(momentum_word))) - 0.70710678F) * shell.width, 0.95F);
+    const float tau = compton_line(energy_ev, versine);
+    const float cosine = 1 - versine;
+    const float transfer2 = ((1 - tau) * (1 - tau)) + (2 * tau * versine);
+    // The cross section leans towards electrons that come to meet the photon.
+    const float lean = (transfer2 + (tau * (tau - cosine))) * inverse_root(transfer2 + 1e-20F) *
+                       lesser(size, 0.2F);
+    const float coin = uniform((momentum_word << 20) | 0x80000U);
+    const float momentum = 2 * coin < 1 + (size < most ? lean : 0) ? size : -size;
+    if (momentum >= most) {
+        return 0;
+    }
+    const float t = size * size * tau;
+    const float shift = momentum * root(transfer2 - (t * tau * versine * (2 - versine)));
+    return energy_ev * lesser(quotient(tau * (1 - (t * cosine) + shift), 1 - (t * tau)), 1.0F);
+}
+
+/// A trial of Compton scattering. Its energy is 0 if it fails.
+ANYSIZE_HOST_DEVICE inline Scatter try_compton(const ShellEntry* shells, int count, float energy_ev,
+                                               const PhiloxBlock& block) {
+    // Klein and Nishina's law in tau is 1 / tau + tau, times a factor of at most 1.
+    const float kappa = energy_ev * (1 / electron_ev);
+    const float least = quotient(1, 1 + (2 * kappa));
+    const float first = -logarithm(least);
+    const float both = first + (0.5F * (1 - (least * least)));
+    const float area = uniform(block.words[0]) * both;
+    const float tau = area < first ? exponential(-area) : root(1 - (2 * (area - first)));
+    const float versine = lesser(greater(quotient(1 - tau, kappa * tau), 0.0F), 2.0F);
+    const float sum = 1 + (tau * tau);
+    const bool passes = uniform_high(block.words[1]) * sum < sum - (tau * versine * (2 - versine));
+    return {versine, uniform_low(block.words[1]),
+            passes
+                ? compton_energy(shells, count, energy_ev, versine, block.words[2], block.words[3])
+                : 0};
+}
+
+/// x² for scattering straight back.
+ANYSIZE_HOST_DEVICE inline float most_x2(float energy_ev) {
+    const float x = energy_ev * (2 * 20.6074F / electron_ev);
+    return x * x;
+}
+
+/// A trial of Rayleigh scattering. `reach` is no less than the probability below `most_x2`.
+ANYSIZE_HOST_DEVICE inline Scatter try_rayleigh(const FormEntry* nodes, int count, float energy_ev,
+                                                float reach, const PhiloxBlock& block) {
+    const float drawn = uniform(block.words[0]) * reach;
+    int low = 0;
+    for (int high = count - 1; high - low > 1;) {
+        const int middle = (low + high) / 2;
+        (nodes[middle].cumulative < drawn ? low : high) = middle;
+    }
+    const FormEntry node = nodes[low];
+    const FormEntry next = nodes[low + 1];
+    const float t = quotient(drawn - node.cumulative, next.cumulative - node.cumulative);
+    const float share = quotient((1 + node.a + node.b) * t, 1 + (t * (node.a + (t * node.b))));
+    const float versine =
+        quotient(2 * (node.x2 + (share * (next.x2 - node.x2))), most_x2(energy_ev));
+    const bool passes = versine <= 2 && 2 * uniform(block.words[1]) < 2 - (versine * (2 - versine));
+    return {versine, uniform(block.words[2]), passes ? energy_ev : 0};
+}
+
+}  // namespace anysize::xray

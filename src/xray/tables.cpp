@@ -1,0 +1,203 @@
+#include "xray/tables.hpp"
+
+#include <algorithm>
+#include <numbers>
+#include <numeric>
+#include <span>
+
+#include "runtime/threads.hpp"
+
+namespace anysize::xray {
+namespace {
+
+/// The grid is as fine as MC-GPU's, unless that would crowd the voxels out of the cache.
+constexpr double finest_step_ev = 5;
+constexpr double most_steps = 8192;
+/// Two Gauss points for each piece of a bin of at most this width.
+constexpr double piece_ev = 1000;
+
+Material::Row row_at(const std::vector<Material::Row>& rows, double energy_ev) {
+    const auto above = std::ranges::upper_bound(rows.begin() + 1, rows.end() - 1, energy_ev, {},
+                                                &Material::Row::energy_ev);
+    const Material::Row& low = *(above - 1);
+    const double width = above->energy_ev - low.energy_ev;
+    const double t = width > 0 ? std::clamp((energy_ev - low.energy_ev) / width, 0.0, 1.0) : 1;
+    return {energy_ev, std::lerp(low.rayleigh, above->rayleigh, t),
+            std::lerp(low.compton, above->compton, t),
+            std::lerp(low.photoelectric, above->photoelectric, t)};
+}
+
+/// The cumulative probability at the first node past `x2`.
+double reach_of(const std::vector<Material::FormNode>& form, double x2) {
+    return std::ranges::upper_bound(form.begin() + 1, form.end() - 1, x2, {},
+                                    &Material::FormNode::x2)
+        ->cumulative;
+}
+
+/// The integral over all directions of `klein_nishina` times the chance that a trial succeeds.
+double compton_integral(const std::vector<Material::Shell>& shells, float energy_ev) {
+    constexpr int steps = 256;
+    double electrons = 0;
+    double sum = 0;
+    for (const Material::Shell& shell : shells) {
+        electrons += shell.electrons;
+        for (int step = 0; step < steps && energy_ev > shell.ionisation_ev; ++step) {
+            const double half_sine = (step + 0.5) / steps;  // which resolves small angles
+            const auto versine = static_cast<float>(2 * half_sine * half_sine);
+            const double most =
+                most_momentum(energy_ev, versine, static_cast<float>(shell.ionisation_ev));
+            const double edge = std::numbers::sqrt2 * (0.5 + (shell.profile * std::abs(most)));
+            const double tail = std::exp(0.5 - (edge * edge)) / 2;
+            sum += shell.electrons * (most > 0 ? 1 - tail : tail) *
+                   klein_nishina(energy_ev, versine) * 4 * half_sine / steps;
+        }
+    }
+    return 2 * std::numbers::pi * sum / electrons;
+}
+
+}  // namespace
+
+std::vector<Alias> alias_table(const std::vector<double>& weights) {
+    const auto count = static_cast<int>(weights.size());
+    const double mean = std::accumulate(weights.begin(), weights.end(), 0.0) / count;
+    std::vector<double> left(count);
+    std::vector<Alias> table(count);
+    std::array<std::vector<int>, 2> stacks;  // those below the mean, and the others
+    for (int i = 0; i < count; ++i) {
+        left[i] = weights[i] / mean;
+        table[i] = {0, i};
+        stacks.at(left[i] < 1 ? 0 : 1).push_back(i);
+    }
+    auto& [poor, rich] = stacks;
+    while (!poor.empty() && !rich.empty()) {
+        const int taker = poor.back();
+        const int giver = rich.back();
+        poor.pop_back();
+        table[taker] = {static_cast<std::uint32_t>(std::max(left[taker], 0.0) * 0x1p32), giver};
+        left[giver] -= 1 - left[taker];
+        if (left[giver] < 1) {
+            rich.pop_back();
+            poor.push_back(giver);
+        }
+    }
+    return table;
+}
+
+HostTables::HostTables(const Scene& scene, bool forced) {
+    double least_ev = 0;
+    for (const Material& material : scene.materials) {
+        least_ev = std::max(least_ev, material.rows.front().energy_ev);
+    }
+    for (const Spectrum::Bin& bin : scene.spectrum.bins) {
+        most_ev = std::max(most_ev, bin.weight > 0 ? bin.high_ev : 0);
+    }
+    const double step = std::max(finest_step_ev, (most_ev - least_ev) / most_steps);
+    tables.least_ev = static_cast<float>(least_ev);
+    tables.nodes_per_ev = static_cast<float>(1 / step);
+    tables.material_count = static_cast<int>(scene.materials.size());
+    largest.resize(static_cast<Size>((most_ev - least_ev) / step) + 3);
+    attenuation.resize(largest.size() * scene.materials.size());
+    chances.resize(attenuation.size());
+    add_spectrum(scene.spectrum);
+
+    for (const Material& material : scene.materials) {
+        materials.push_back(
+            {static_cast<int>(shells.size()), static_cast<int>(material.shells.size()),
+             static_cast<int>(form.size()), static_cast<int>(material.form.size())});
+        std::vector<double> electrons(material.shells.size());
+        std::ranges::transform(material.shells, electrons.begin(), &Material::Shell::electrons);
+        for (auto shell = material.shells.begin(); const Alias& alias : alias_table(electrons)) {
+            shells.push_back({alias, static_cast<float>(shell->ionisation_ev),
+                              static_cast<float>(1 / (std::numbers::sqrt2 * shell->profile))});
+            ++shell;
+        }
+        for (const auto& [x2, cumulative, a, b] : material.form) {
+            form.push_back({static_cast<float>(x2), static_cast<float>(cumulative),
+                            static_cast<float>(a), static_cast<float>(b)});
+        }
+    }
+    parallel_for(tables.material_count, thread_count(), [&](Size index, int /*worker*/) {
+        add_material(scene.materials[index], static_cast<int>(index), forced);
+    });
+}
+
+void HostTables::add_spectrum(const Spectrum& given) {
+    std::vector<Spectrum::Bin> bins;
+    std::ranges::copy_if(given.bins, std::back_inserter(bins),
+                         [](const Spectrum::Bin& bin) { return bin.weight > 0; });
+    std::vector<double> weights(bins.size());
+    std::ranges::transform(bins, weights.begin(), &Spectrum::Bin::weight);
+    const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+    for (auto bin = bins.begin(); const Alias& alias : alias_table(weights)) {
+        const double width = bin->high_ev - bin->low_ev;
+        spectrum.push_back({alias, static_cast<float>(bin->low_ev), static_cast<float>(width)});
+        const int pieces = static_cast<int>(width / piece_ev) + 1;
+        for (int point = 0; point < 2 * pieces; ++point) {
+            const int piece = point / 2;
+            const double offset = (point % 2 == 0 ? -0.5 : 0.5) / std::numbers::sqrt3;
+            const double energy_ev = bin->low_ev + (width * (piece + 0.5 + offset) / pieces);
+            const double share = energy_ev * bin->weight / total / (2 * pieces);
+            point_nodes.push_back(tables.node_of(static_cast<float>(energy_ev)));
+            point_energies.push_back(static_cast<float>(share));
+            mean_ev += share;
+        }
+        ++bin;
+    }
+}
+
+void HostTables::add_material(const Material& material, int index, bool forced) {
+    constexpr int intervals = 64;
+    const auto energy_at = [&](Size node) {
+        return tables.least_ev + (static_cast<double>(node) / tables.nodes_per_ev);
+    };
+    const double span = std::log(energy_at(std::ssize(largest)) / tables.least_ev);
+    std::vector<double> integrals(intervals + 1, 1);
+    for (int i = 0; forced && i <= intervals; ++i) {
+        integrals[i] = compton_integral(
+            material.shells, static_cast<float>(tables.least_ev * std::exp(span * i / intervals)));
+    }
+    const double loosest =
+        std::ranges::min(material.shells, {}, &Material::Shell::ionisation_ev).ionisation_ev;
+    const auto total = [](const Material::Row& row) {
+        return row.rayleigh + row.compton + row.photoelectric;
+    };
+    Material::Row next = row_at(material.rows, energy_at(0));
+    for (Size node = 0; node < std::ssize(largest); ++node) {
+        const Material::Row row = std::exchange(next, row_at(material.rows, energy_at(node + 1)));
+        const Size entry = (node * tables.material_count) + index;
+        attenuation[entry] = {static_cast<float>(total(row)),
+                              static_cast<float>(total(next) - total(row))};
+        const double place = std::log(row.energy_ev / tables.least_ev) / span * intervals;
+        const auto below = static_cast<int>(place);
+        const double integral = std::lerp(integrals[below], integrals[below + 1], place - below);
+        // Trials of Compton scattering would never end if no electron could be freed.
+        const double compton = row.energy_ev > 2 * loosest + 100 ? row.compton : 0;
+        const double all = std::max(total(row), 1e-300);
+        chances[entry] = {static_cast<float>(compton / all), static_cast<float>(row.rayleigh / all),
+                          static_cast<float>(
+                              reach_of(material.form, most_x2(static_cast<float>(next.energy_ev)))),
+                          static_cast<float>(integral > 0 ? 1 / integral : 0)};
+    }
+}
+
+std::vector<double> HostTables::bound_by(const std::vector<double>& densities) {
+    constexpr double rounding = 1.0001;
+    std::vector<double> shares(densities.size());
+    for (std::size_t node = 0; node < largest.size(); ++node) {
+        const auto highest = [&](std::size_t material) {
+            const Attenuation entry = attenuation[(node * densities.size()) + material];
+            return static_cast<double>(entry.value + std::max(entry.rise, 0.0F));
+        };
+        double most = 1e-20;
+        for (std::size_t material = 0; material < densities.size(); ++material) {
+            most = std::max(most, densities[material] * highest(material));
+        }
+        largest[node] = static_cast<float>(most * rounding);
+        for (std::size_t material = 0; material < densities.size(); ++material) {
+            shares[material] = std::max(shares[material], highest(material) / most);
+        }
+    }
+    return shares;
+}
+
+}  // namespace anysize::xray

@@ -1,0 +1,42 @@
+// The scene's materials and spectrum, as the kernels' tables in host memory.
+#pragma once
+
+#include <vector>
+
+#include "anysize/xray/scene.hpp"
+#include "xray/world.hpp"
+
+namespace anysize::xray {
+
+/// Walker's table, for weights that are not negative and not all 0.
+std::vector<Alias> alias_table(const std::vector<double>& weights);
+
+struct HostTables {
+    /// For a checked scene. Only `forced` scoring needs each `compton_scale`.
+    HostTables(const Scene& scene, bool forced);
+
+    /// Sets `largest` from each material's greatest density. Returns each material's greatest share
+    /// of that at any energy, for a density of 1.
+    std::vector<double> bound_by(const std::vector<double>& densities);
+
+    Tables tables;  ///< Without its pointers.
+    double mean_ev = 0;
+    double most_ev = 0;
+
+    std::vector<float> largest;
+    std::vector<Attenuation> attenuation;
+    std::vector<Chances> chances;
+    std::vector<MaterialEntry> materials;
+    std::vector<ShellEntry> shells;
+    std::vector<FormEntry> form;
+    std::vector<SpectrumEntry> spectrum;
+    /// A quadrature of the spectrum, for `Tracing`.
+    std::vector<float> point_nodes;
+    std::vector<float> point_energies;
+
+private:
+    void add_spectrum(const Spectrum& given);
+    void add_material(const Material& material, int index, bool forced);
+};
+
+}  // namespace anysize::xray
