@@ -132,6 +132,7 @@ Tensor Session::in_host_memory(Type type, const Shape& shape, std::string_view n
     HostMemory& host = job_.host();
     if (planning_) {
         host_array_bytes_ = checked_add(host_array_bytes_, bytes);
+        spilled_bytes_ += spills ? bytes : 0;
         if (bytes > host.free_bytes() && !plans_for_other_machine()) {
             host.require_room(name, bytes);
         }
@@ -154,8 +155,9 @@ Tensor Session::on_host(Type type, const Shape& shape, std::string_view name) {
     // Half of a set budget is left for the devices' buffers.
     constexpr Size least_spilled_bytes = 4 * kib;
     const Size bytes = checked_mul(count_of(shape), size_of(type));
+    const Size taken = placed_in_ram + (host_array_bytes_ - spilled_bytes_);
     const bool spills = job_.host().has_set_budget() && bytes > least_spilled_bytes &&
-                        bytes > (job_.host().budget_bytes() / host_shares) - placed_in_ram;
+                        bytes > (job_.host().budget_bytes() / host_shares) - taken;
     return in_host_memory(type, shape, name, spills);
 }
 
@@ -232,6 +234,7 @@ void Session::pass(const std::function<void()>& operation, bool planning) {
     planning_ = planning;
     held_.clear();
     host_array_bytes_ = 0;
+    spilled_bytes_ = 0;
     report_ = {};
     operation();
 }
@@ -277,6 +280,7 @@ Report Session::perform(const std::function<void()>& operation) {
     report.counts = std::move(report_.counts);
     if (output_.plan_only) {
         job_.plan_host(report, report.planned_bytes, host_array_bytes_);
+        report.disk_bytes = std::max(report.disk_bytes, spilled_bytes_);
         return report;
     }
     return job_.measured(std::move(report));

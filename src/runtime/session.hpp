@@ -95,6 +95,7 @@ private:
     bool keeps_gpu_free_ = false;  ///< Tensors that may live anywhere go to the host.
     Size supposed_budget_ = 0;     ///< While looking for the smallest that would do.
     Size host_array_bytes_ = 0;
+    Size spilled_bytes_ = 0;  ///< The part of those that a plan sends to disk.
     std::list<std::pair<BufferSpec, std::weak_ptr<void>>> held_;
 };
 

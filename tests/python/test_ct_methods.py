@@ -191,3 +191,21 @@ def test_em_is_bounded_on_data_that_no_volume_explains(device):
     views = np.random.default_rng(0).random((3, 2, 8))
     found = ct.reconstruct(views, geometry, "mlem", iterations=100, device=device)
     assert 0 <= found.min() < found.max() < 8
+
+
+@pytest.mark.parametrize("volumes", [1, 3, 5, 7])
+def test_a_plan_counts_the_arrays_that_the_run_spills(tmp_path, volumes):
+    geometry = ct.Geometry(
+        mode="parallel", nVoxel=(96,) * 3, nDetector=(8, 8), dVoxel=1, dDetector=1, angles=[0, 1]
+    )
+    call = ct.reconstruct, np.ones((2, 8, 8)), geometry, "cgls"
+    how = {
+        "iterations": 1,
+        "device": "cpu",
+        "host_memory": volumes * 4 * 96**3,
+        "scratch": tmp_path,
+    }
+    plan = anysize.plan(*call, **how)
+    call[0](*call[1:], **how)
+    assert anysize.last_run().disk_bytes <= plan.disk_bytes
+    assert anysize.last_run().planned_bytes == plan.planned_bytes
