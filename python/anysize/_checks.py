@@ -1,13 +1,15 @@
 """Checks of the plain arguments that every engine has: choices and numbers."""
 
+import enum
 import numbers
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from anysize._errors import InvalidInput
 
 LARGEST_SIZE = 2**63 - 1
+Choice = TypeVar("Choice", bound=enum.Enum)
 
 
 def index_of(value: object, name: str, choices: Sequence[object]) -> int:
@@ -16,6 +18,12 @@ def index_of(value: object, name: str, choices: Sequence[object]) -> int:
         *others, last = map(repr, choices)
         raise InvalidInput(f"{name} is {value!r}. Give {', '.join(others)} or {last}.")
     return choices.index(value)
+
+
+def member(value: object, name: str, choices: type[Choice]) -> Choice:
+    """By its name, in any letter case, and with hyphens or underscores."""
+    key = value.lower().replace("-", "_") if isinstance(value, str) else value
+    return list(choices)[index_of(key, name, list(choices.__members__))]
 
 
 def to_integer(value: Any, name: str, largest: int = LARGEST_SIZE) -> int:

@@ -1,6 +1,6 @@
 import enum
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -359,3 +359,73 @@ def ct_add_noise(
 def ct_quality(
     call: object, image: Tensor, reference: Tensor, /
 ) -> tuple[list[float], dict[str, Any]]: ...
+
+class XrayMaterial:
+    def __init__(
+        self,
+        name: str,
+        density: float,
+        rows: object,
+        shells: object,
+        squared_form: Callable[[float], float],
+        /,
+    ) -> None: ...
+    name: str
+    density: float
+    rows: Tensor
+    form: Tensor
+    shells: Tensor
+
+class XraySpectrum:
+    def __init__(self, bins: object, /) -> None: ...
+    bins: Tensor
+
+class XrayScene:
+    def __init__(
+        self,
+        labels: Tensor,
+        densities: Tensor | None,
+        materials: Sequence[XrayMaterial],
+        nominal_densities: Sequence[float],
+        spectrum: XraySpectrum,
+        geometry: CtGeometry,
+        covered: Sequence[float],
+        spot_cm: float,
+        layers: Sequence[float],
+        grid: Sequence[float],
+        grid_along_u: bool,
+        /,
+    ) -> None: ...
+    shape: tuple[int, ...]
+    material_names: list[bytes]
+
+class XrayScoring(enum.Enum):
+    analog = ...
+    forced = ...
+
+class XrayOptions:
+    def __init__(self, other: XrayOptions = ..., /) -> None: ...
+    histories: int
+    seconds: float | None
+    uncertainty: float | None
+    seed: int
+    scoring: XrayScoring
+    material_dose: bool
+    flat_field: bool
+    dose: tuple[Sequence[int], Sequence[int]] | None
+
+class XrayResult:
+    images: Tensor
+    image_uncertainty: Tensor
+    dose: Tensor | None
+    dose_uncertainty: Tensor | None
+    material_dose: list[float]
+    material_dose_uncertainty: list[float]
+    material_mass_g: list[float]
+    histories: list[int]
+    transport_seconds: float
+    energy: tuple[float, float, float, float]
+
+def xray_simulate(
+    scene: XrayScene, options: XrayOptions, job: Job, /
+) -> tuple[XrayResult, dict[str, Any]]: ...

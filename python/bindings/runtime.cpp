@@ -206,4 +206,5 @@ NB_MODULE(_core, module) {
     bind_dense(module);
     bind_ct(module);
     bind_ct_preprocess(module);
+    bind_xray(module);
 }

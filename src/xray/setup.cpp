@@ -116,13 +116,17 @@ Setup::Setup(const Scene& scene, const SimulateOptions& how)
     ray_side = 2 * static_cast<int>(std::ceil(side / 2));
 }
 
-void set_geometry(Scene& scene, const ct::Geometry& geometry) {
+void set_geometry(Scene& scene, const ct::Geometry& geometry, ct::Pair covered) {
     const std::vector<ct::ViewVectors> vectors = view_vectors(geometry);
     const Shape shape(geometry.n_voxel.begin(), geometry.n_voxel.end());
     if (scene.phantom.labels.shape != shape) {
         throw InvalidInput(fmt::format(
             "The phantom's shape is {}, and the geometry's nVoxel is {}. Give it as [z, y, x].",
             text_of(scene.phantom.labels.shape), text_of(shape)));
+    }
+    if (!std::ranges::all_of(covered, [](double part) { return part >= 0 && part <= 1; })) {
+        throw InvalidInput(fmt::format("The collimation is ({:g}, {:g}). Give parts from 0 to 1.",
+                                       covered[0], covered[1]));
     }
     scene.phantom.voxel_cm = cm_per_mm * ct::vector_of(geometry.d_voxel);
     scene.phantom.corner_cm = -0.5 * (ct::vector_of(geometry.n_voxel) * scene.phantom.voxel_cm);
@@ -158,8 +162,8 @@ void set_geometry(Scene& scene, const ct::Geometry& geometry) {
         }
         const auto range = [&](Vector axis) {
             const double middle = dot(view.detector - view.source, axis);
-            const double half = ((std::abs(dot(view.u, axis)) * detector.width_cm) +
-                                 (std::abs(dot(view.v, axis)) * detector.height_cm)) /
+            const double half = ((std::abs(dot(view.u, axis)) * detector.width_cm * covered[1]) +
+                                 (std::abs(dot(view.v, axis)) * detector.height_cm * covered[0])) /
                                 2;
             return std::array{scale * (middle - half), scale * (middle + half)};
         };

@@ -83,6 +83,35 @@ std::vector<Alias> alias_table(const std::vector<double>& weights) {
     return table;
 }
 
+std::vector<Material::FormNode> tabulate_form(const std::function<double(double)>& squared,
+                                              double most_ev) {
+    constexpr int nodes = 128;
+    constexpr int pieces = 8;  // for Simpson's rule
+    constexpr double first_x2 = 1e-3;
+    const double span =
+        std::log(std::max(1.01 * most_x2(static_cast<float>(most_ev)), 1.0) / first_x2);
+    const auto density = [&](double x2) { return std::max(squared(std::sqrt(x2)), 1e-30); };
+    std::vector<Material::FormNode> form(1);
+    for (int node = 1; node < nodes; ++node) {
+        Material::FormNode& low = form.back();
+        const double x2 = first_x2 * std::exp(span * (node - 1) / (nodes - 2));
+        const double at_low = density(low.x2);
+        const double at_high = density(x2);
+        double mean = (at_low + at_high) / (3 * pieces);
+        for (int piece = 1; piece < pieces; ++piece) {
+            mean += density(std::lerp(low.x2, x2, static_cast<double>(piece) / pieces)) *
+                    (piece % 2 != 0 ? 4 : 2) / (3 * pieces);
+        }
+        // These match the density at both ends.
+        low.b = 1 - (mean * mean / (at_low * at_high));
+        low.a = (mean / at_low) - low.b - 1;
+        form.push_back({x2, low.cumulative + (mean * (x2 - low.x2)), 0, 0});
+    }
+    const double total = form.back().cumulative;
+    std::ranges::for_each(form, [&](Material::FormNode& node) { node.cumulative /= total; });
+    return form;
+}
+
 HostTables::HostTables(const Scene& scene, bool forced) {
     double least_ev = 0;
     for (const Material& material : scene.materials) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -46,6 +47,10 @@ struct Material {
     std::vector<Shell> shells;
 };
 
+/// 128 nodes for a squared form factor, which is a function of x and above 0, up to this energy.
+std::vector<Material::FormNode> tabulate_form(const std::function<double(double x)>& squared,
+                                              double most_ev);
+
 /// Energies are uniform within a bin. A bin may have no width.
 struct Spectrum {
     struct Bin {
@@ -55,7 +60,7 @@ struct Spectrum {
     };
 
     std::string name = "the spectrum";
-    std::vector<Bin> bins;
+    std::vector<Bin> bins{};
 };
 
 /// A box of voxels in vacuum, with its edges along the axes.
@@ -65,7 +70,7 @@ struct Phantom {
         double density = 0;
     };
 
-    Tensor labels;                      ///< [z, y, x], of whole numbers that index `table`.
+    Tensor labels{};                    ///< [z, y, x], of whole numbers that index `table`.
     std::optional<Tensor> densities{};  ///< For each voxel, in place of the table's.
     std::vector<Label> table{};
     Vector voxel_cm{};
@@ -135,15 +140,16 @@ struct Detector {
 
 struct Scene {
     std::vector<Material> materials;
-    Phantom phantom;
-    Spectrum spectrum;
+    Phantom phantom{};
+    Spectrum spectrum{};
     Source source{};
     Detector detector{};
     std::vector<View> views{};
 };
 
 /// Sets the beam, the views, the detector's size and the phantom's place from a CT geometry, whose
-/// volume must have the phantom's shape. Each beam just covers the detector.
-void set_geometry(Scene& scene, const ct::Geometry& geometry);
+/// volume must have the phantom's shape. Each beam covers the `covered` parts of the
+/// detector's height and width, about its centre: 0 makes a fan or a pencil.
+void set_geometry(Scene& scene, const ct::Geometry& geometry, ct::Pair covered = {1, 1});
 
 }  // namespace anysize::xray

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import enum
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from anysize import _core
 from anysize._call import Call
-from anysize._checks import index_of
+from anysize._checks import member
 from anysize._job import JobKeywords, plannable
 from anysize.ct._geometry import Geometry, to_core
 
@@ -15,13 +14,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Model = Literal["joseph", "siddon"]
-Choice = TypeVar("Choice", bound=enum.Enum)
-
-
-def member(value: object, name: str, choices: type[Choice]) -> Choice:
-    """By its name, in any letter case, and with hyphens or underscores."""
-    key = value.lower().replace("-", "_") if isinstance(value, str) else value
-    return list(choices)[index_of(key, name, list(choices.__members__))]
 
 
 @plannable

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from anysize import _core
 from anysize._call import Call
-from anysize._checks import to_natural, to_real
+from anysize._checks import member, to_natural, to_real
 from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
 from anysize.ct._geometry import Geometry, to_core
-from anysize.ct._projectors import Model, member
+from anysize.ct._projectors import Model
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

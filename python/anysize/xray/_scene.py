@@ -1,0 +1,138 @@
+"""A simulation described by arrays and a CT geometry."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from anysize import _core
+from anysize._checks import index_of, to_real
+from anysize._errors import InvalidInput
+from anysize._job import Job, PathLike, is_path, to_path
+from anysize._tensors import to_tensor
+from anysize.ct._geometry import Geometry, to_core
+from anysize.xray._materials import LEAST_KEV, Material
+from anysize.xray._spectra import Spectrum
+
+# Tissues, the Hounsfield units that part them, and a usual calibration from those units to g/cm³.
+_TISSUES = ("air", "lung", "adipose", "soft tissue", "bone")
+_BOUNDS = (-950, -200, -20, 200)
+_CALIBRATION = ((-1000, 0.0012), (0, 1), (100, 1.07), (3000, 2.8))
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    """An antiscatter grid that is focused on the source. Paths are mean free paths."""
+
+    ratio: float
+    strips_per_cm: float
+    strip_cm: float
+    strip_path_cm: float
+    gap_path_cm: float
+    repeats_along: Literal["u", "v"] = "u"
+
+
+@dataclasses.dataclass(frozen=True)
+class Detector:
+    """By default it takes the energy of every photon. Each mean free path holds at all energies."""
+
+    thickness_cm: float = 0
+    path_cm: float = 0
+    k_edge_ev: float = 0
+    fluorescence_ev: float = 0
+    fluorescence_yield: float = 0
+    fluorescence_path_cm: float = 0
+    cover_cm: float = 0
+    cover_path_cm: float = 0
+    grid: Grid | None = None
+
+
+def _numbers_of(settings: Grid | Detector) -> list[float]:
+    return [to_real(value, name) for name, value in list(vars(settings).items())[:-1]]
+
+
+def _material(value: object) -> Material:
+    if isinstance(value, Material):
+        return value
+    if is_path(value) and (not isinstance(value, str) or ".mcgpu" in value.lower()):
+        return Material.load(to_path(value, "A material"))
+    return Material(value)  # type: ignore[arg-type]
+
+
+def _spectrum(value: object) -> Spectrum:
+    if isinstance(value, numbers.Real):
+        return Spectrum(float(value))
+    if is_path(value):
+        return Spectrum.load(to_path(value, "spectrum"))
+    if not isinstance(value, Spectrum):
+        raise InvalidInput(f"spectrum is {value!r}. Give a Spectrum, keV, or a .spc file.")
+    return value
+
+
+class Scene:
+    """A phantom in vacuum, which fills the volume of a `ct.Geometry`, and a beam for each view.
+
+    `labels` is [z, y, x], and indexes `materials` from 0. A material is a `Material`, a name or a
+    `.mcgpu` file. `densities`, in g/cm³ for each voxel, replace the materials' own. `spectrum` is a
+    `Spectrum`, one energy in keV or a `.spc` file. The beam covers the `collimation` parts of the
+    detector's height and width: (0, 1) is a fan and (0, 0) a pencil. The arrays are not copied.
+    """
+
+    def __init__(
+        self,
+        labels: Any,
+        materials: Sequence[Material | PathLike],
+        geometry: Geometry,
+        spectrum: Spectrum | float | PathLike,
+        *,
+        densities: Any = None,
+        collimation: tuple[float, float] = (1, 1),
+        focal_spot_mm: float = 0,
+        detector: Detector | None = None,
+    ) -> None:
+        if isinstance(materials, str) or not isinstance(materials, Sequence):
+            raise InvalidInput(f"materials is {materials!r}. Give a list, with one for each label.")
+        if np.shape(collimation) != (2,):
+            raise InvalidInput(f"collimation is {collimation!r}. Give two numbers, for v and u.")
+        detector = Detector() if detector is None else detector
+        if not isinstance(detector, Detector) or not isinstance(detector.grid, Grid | None):
+            raise InvalidInput(f"detector is {detector!r}. Give an xray.Detector.")
+        grid = detector.grid or Grid(0, 0, 0, 0, 0)
+        self.geometry, native_geometry = geometry, to_core(geometry)
+        self.spectrum = _spectrum(spectrum)
+        self.materials = [_material(material) for material in materials]
+        most_kev = max(self.spectrum.most_kev, 2 * LEAST_KEV)
+        self._native = _core.XrayScene(
+            to_tensor(labels, "The array of labels", Job()),
+            None if densities is None else to_tensor(densities, "The array of densities", Job()),
+            [material._tables(LEAST_KEV, most_kev) for material in self.materials],
+            [material.density for material in self.materials],
+            self.spectrum._native,
+            native_geometry,
+            [to_real(part, "collimation") for part in collimation],
+            to_real(focal_spot_mm, "focal_spot_mm") / 10,
+            _numbers_of(detector),
+            _numbers_of(grid),
+            index_of(grid.repeats_along, "repeats_along", ("u", "v")) == 0,
+        )
+
+    @staticmethod
+    def from_hounsfield(
+        units: Any, geometry: Geometry, spectrum: Spectrum | float | PathLike, **keywords: Any
+    ) -> Scene:
+        """Air, lung, adipose, soft tissue and bone, with densities from a generic calibration."""
+        units = np.asarray(units)
+        if units.ndim != 3 or units.dtype.kind not in "iuf":
+            raise InvalidInput(
+                f"The Hounsfield units are {units.dtype} of shape {units.shape}. Give real numbers "
+                "as [z, y, x]."
+            )
+        labels, densities = np.empty(units.shape, np.uint8), np.empty(units.shape, np.float32)
+        for z, part in enumerate(units):
+            labels[z] = np.digitize(part, _BOUNDS)
+            densities[z] = np.interp(part, *zip(*_CALIBRATION, strict=True))
+        return Scene(labels, _TISSUES, geometry, spectrum, densities=densities, **keywords)

@@ -1,0 +1,162 @@
+// The x-ray engine's scenes, options and results.
+#include "anysize/xray.hpp"
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/pair.h>
+
+#include "tensors.hpp"
+
+namespace anysize::python {
+namespace {
+
+using xray::Material;
+using xray::Scene;
+using Table = nb::ndarray<const double, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+
+/// A struct of doubles for each row.
+template <class Row>
+std::vector<Row> rows_of(const Table& table) {
+    if (table.shape(1) * sizeof(double) != sizeof(Row)) {
+        throw nb::value_error("The table has the wrong number of columns.");
+    }
+    const auto* rows = reinterpret_cast<const Row*>(table.data());
+    return {rows, rows + table.shape(0)};
+}
+
+template <class Row>
+Tensor table_of(const std::vector<Row>& rows) {
+    const auto copy = std::make_shared<std::vector<Row>>(rows);
+    return Tensor::of({{copy, copy->data()}, 0, Type::float64},
+                      {std::ssize(rows), sizeof(Row) / sizeof(double)});
+}
+
+void bind_scene(nb::module_& module) {
+    nb::class_<Material>(module, "XrayMaterial")
+        .def("__init__",
+             [](Material* self, const std::string& name, double density, const Table& rows,
+                const Table& shells, const std::function<double(double)>& squared_form) {
+                 const auto all = rows_of<Material::Row>(rows);
+                 new (self)
+                     Material{name, density, all,
+                              xray::tabulate_form(squared_form, all.at(all.size() - 1).energy_ev),
+                              rows_of<Material::Shell>(shells)};
+             })
+        .def_ro("name", &Material::name)
+        .def_ro("density", &Material::density)
+        .def_prop_ro("rows", [](const Material& material) { return table_of(material.rows); })
+        .def_prop_ro("form", [](const Material& material) { return table_of(material.form); })
+        .def_prop_ro("shells", [](const Material& material) { return table_of(material.shells); });
+
+    nb::class_<xray::Spectrum>(module, "XraySpectrum")
+        .def("__init__",
+             [](xray::Spectrum* self, const Table& bins) {
+                 new (self) xray::Spectrum{.bins = rows_of<xray::Spectrum::Bin>(bins)};
+             })
+        .def_prop_ro("bins",
+                     [](const xray::Spectrum& spectrum) { return table_of(spectrum.bins); });
+
+    nb::class_<Scene>(module, "XrayScene")
+        .def(
+            "__init__",
+            [](Scene* self, const Tensor& labels, const std::optional<Tensor>& densities,
+               const std::vector<Material>& materials, const std::vector<double>& nominal,
+               const xray::Spectrum& spectrum, const ct::Geometry& geometry, ct::Pair covered,
+               double spot_cm, const std::array<double, 8>& layers,
+               const std::array<double, 5>& grid, bool grid_along_u) {
+                Scene scene{materials, {labels, densities}, spectrum, {.spot_fwhm_cm = spot_cm}};
+                for (int label = 0; const double density : nominal) {
+                    scene.phantom.table.push_back({label++, density});
+                }
+                const auto [thickness, path, edge, line, yield, line_path, cover, cover_path] =
+                    layers;
+                scene.detector = {0,
+                                  0,
+                                  0,
+                                  0,
+                                  thickness,
+                                  path,
+                                  edge,
+                                  line,
+                                  yield,
+                                  line_path,
+                                  cover,
+                                  cover_path,
+                                  {grid[0], grid[1], grid[2], grid[3], grid[4], grid_along_u}};
+                xray::set_geometry(scene, geometry, covered);
+                new (self) Scene(std::move(scene));
+            },
+            nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+            nb::arg(), nb::arg(), nb::arg(), nb::arg())
+        .def_prop_ro(
+            "shape",
+            [](const Scene& scene) { return nb::tuple(nb::cast(scene.phantom.labels.shape)); })
+        .def_prop_ro("material_names", [](const Scene& scene) {
+            nb::list names;
+            for (const Material& material : scene.materials) {
+                names.append(nb::bytes(material.name.data(), material.name.size()));
+            }
+            return names;
+        });
+}
+
+void bind_options(nb::module_& module) {
+    using Options = xray::SimulateOptions;
+    using Corners = std::pair<std::array<Size, 3>, std::array<Size, 3>>;
+    nb::enum_<xray::Scoring>(module, "XrayScoring")
+        .value("analog", xray::Scoring::analog)
+        .value("forced", xray::Scoring::forced);
+    nb::class_<Options>(module, "XrayOptions")
+        .def(nb::init<>())
+        .def(nb::init<const Options&>())
+        .def_rw("histories", &Options::histories)
+        .def_rw("seconds", &Options::seconds, nb::for_setter(nb::arg().none()))
+        .def_rw("uncertainty", &Options::uncertainty, nb::for_setter(nb::arg().none()))
+        .def_rw("seed", &Options::seed)
+        .def_rw("scoring", &Options::scoring)
+        .def_rw("material_dose", &Options::material_dose)
+        .def_rw("flat_field", &Options::flat_field)
+        .def_prop_rw(
+            "dose",
+            [](const Options& how) {
+                return how.dose ? std::optional(Corners{how.dose->first, how.dose->shape})
+                                : std::nullopt;
+            },
+            [](Options& how, const std::optional<Corners>& region) {
+                how.dose = region ? std::optional(xray::Region{region->first, region->second})
+                                  : std::nullopt;
+            },
+            nb::for_setter(nb::arg().none()));
+}
+
+}  // namespace
+
+void bind_xray(nb::module_& module) {
+    using xray::Result;
+    bind_scene(module);
+    bind_options(module);
+    nb::class_<Result>(module, "XrayResult")
+        .def_ro("images", &Result::images)
+        .def_ro("image_uncertainty", &Result::image_uncertainty)
+        .def_ro("dose", &Result::dose)
+        .def_ro("dose_uncertainty", &Result::dose_uncertainty)
+        .def_ro("material_dose", &Result::material_dose)
+        .def_ro("material_dose_uncertainty", &Result::material_dose_uncertainty)
+        .def_ro("material_mass_g", &Result::material_mass_g)
+        .def_ro("histories", &Result::histories)
+        .def_ro("transport_seconds", &Result::transport_seconds)
+        .def_prop_ro("energy", [](const Result& result) {
+            const auto [emitted, absorbed, escaped, detected] = result.energy;
+            return nb::make_tuple(emitted, absorbed, escaped, detected);
+        });
+    module.def("xray_simulate",
+               [](const Scene& scene, const xray::SimulateOptions& how, nb::handle job) {
+                   const bool plan_only = nb::cast<bool>(job.attr("plan_only"));
+                   auto outcome = result_of_job(job, [&](const Options& options) {
+                       return simulate(scene, how, plan_only, options);
+                   });
+                   return nb::make_tuple(std::move(outcome.value), to_dict(outcome.report));
+               });
+}
+
+}  // namespace anysize::python
