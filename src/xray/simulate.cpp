@@ -259,6 +259,7 @@ private:
         }
         const Worker& slowest =
             *std::ranges::max_element(workers_, {}, &Worker::longest_launch_seconds);
+        session_->count("launches", slowest.launches());
         session_->count("histories", total);
         session_->count("longest_launch_us", std::llround(1e6 * slowest.longest_launch_seconds()));
     }

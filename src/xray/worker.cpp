@@ -123,6 +123,7 @@ void Worker::paced(Pace& pace, Size items, const std::function<void()>& queue) {
     queue();
     device_->finish();
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    ++launches_;
     longest_launch_ = std::max(longest_launch_, time.count());
     const double goal = device_->slot().profile.watchdog ? watchdog_seconds : free_seconds;
     const double growth = std::min(goal / std::max(time.count(), 1e-9), most_growth);

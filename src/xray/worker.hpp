@@ -40,6 +40,7 @@ public:
     /// Adds the doses and the energies to the sums.
     void finish();
 
+    [[nodiscard]] Size launches() const { return launches_; }
     [[nodiscard]] double longest_launch_seconds() const { return longest_launch_; }
 
 private:
@@ -67,6 +68,7 @@ private:
     Size brick_ = -1;
     Pace history_pace_;
     Pace ray_pace_;
+    Size launches_ = 0;
     double longest_launch_ = 0;
 };
 

@@ -63,7 +63,7 @@ def test_hounsfield_units_become_tissues():
         (lambda: xray.Material("H2O", -1), "from 0 up"),
         (lambda: xray.Material({"H": -1, "O": 3}, 1), "shares by mass"),
         (lambda: xray.Material({}, 1), "shares by mass"),
-        (lambda: xray.Material("Es", 1), "californium"),
+        (lambda: xray.Material("EsO2", 1), "californium"),
         (lambda: xray.Spectrum([1, 2, 3], [1]), "3 energies and 1 weights"),
         (lambda: xray.Spectrum.tube(100, {"Kryptonite": 1}), "Kryptonite"),
         (lambda: xray.Spectrum.tube(5000), "5000"),

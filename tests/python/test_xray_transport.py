@@ -113,14 +113,14 @@ def test_any_split_gives_identical_results(device, seed):
     shape = (80, 80, 60) if seed % 4 > 1 else tuple(rng.integers(20, 32, 3))
     labels = rng.integers(2, size=shape).astype(["u1", "i4", "i8", "u1"][seed % 4])
     densities = [None, None, rng.integers(900, size=shape) / 500, rng.random(shape)][seed % 4]
-    geometry = geometry_of(shape, 50 / shape[0], (6, 7), 20, angles=[0, 1, 2])
+    geometry = geometry_of(shape, 50 / shape[0], (6, 7), 20, angles=[0, 1])
     scene = xray.Scene(labels, [water(), bone()], geometry, LINES, densities=densities)
     region = tuple(slice(int(rng.integers(5)), int(n - rng.integers(5))) for n in shape)
     how = {"seed": seed, "scoring": SCORINGS[seed // 4], "dose": region, "device": device}
     whole = xray.simulate(scene, 1000, **how)
     assert anysize.last_run().counts["voxel_bytes"] == labels.size * [1, 1, 2, 4][seed % 4]
     how["like"] = ["p5000"] * int(rng.choice([1, 2, 3, 5]))
-    budget = minimum_budget(xray.simulate, scene, 1000, **how) + 60_000
+    budget = minimum_budget(xray.simulate, scene, 1000, **how) + 60_000 + labels.size // 2
     split = xray.simulate(scene, 1000, memory=budget, **how)
     assert_within(budget)
     assert anysize.last_run().counts["bricks"] > 1

@@ -1,0 +1,72 @@
+"""A radiograph of a head, with its scatter and its dose; then a simulated CT scan of it."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from anysize import ct, xray
+from anysize._demo import Trial, tight_budget
+from anysize._job import last_run
+from anysize._pictures import PictureFile
+
+TITLE = "X-ray Monte Carlo, checked by its energy balance and against the phantom"
+
+_SIDE = 64
+
+
+def _save(path: Path, panels: dict[str, Any]) -> Path:
+    figure = Figure(figsize=(4 * len(panels), 3.4), layout="constrained")
+    for axes, (title, image) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        figure.colorbar(axes.imshow(image, cmap="gray", origin="lower"))
+        axes.set(title=title, xticks=[], yticks=[])
+    PictureFile(path).save(figure)
+    return path
+
+
+def run(folder: Path) -> Iterator[Trial]:
+    shades = ct.phantom(_SIDE)
+    labels = (shades > 0.9).astype(np.uint8)
+    densities = np.where(labels, 1.6, np.minimum(5 * shades, 0.6 + 2 * shades))
+    sizes: dict[str, Any] = {"nVoxel": shades.shape, "sVoxel": 180, "nDetector": (72, 72)}
+    geometry = ct.Geometry(DSO=600, DSD=900, sDetector=290, angles=[0], **sizes)
+    tube = xray.Spectrum.tube(100, {"Al": 4})
+    scene = xray.Scene(labels, ["water", "bone"], geometry, tube, densities=densities)
+
+    def trial(name: str, result: Any, correct: bool = True, **more: Any) -> Trial:
+        emitted, absorbed, escaped, _ = result.energy
+        balanced = abs(absorbed + escaped - emitted) < 1e-5 * emitted
+        return Trial(
+            name, f"{absorbed / emitted:.1%} absorbed", last_run(), correct and balanced, **more
+        )
+
+    analog = xray.simulate(scene, 2e6)
+    panels = {
+        "Radiograph, eV/cm² per history": analog.images[0].sum(axis=0),
+        "Its scatter": analog.images[0, 1:].sum(axis=0),
+        "Mean dose along z, eV/g per history": analog.dose.mean(axis=0),
+    }
+    yield trial("radiograph", analog, picture=_save(folder / "radiograph.png", panels))
+
+    budget = max(tight_budget(xray.simulate, scene, 1e5), last_run().planned_bytes // 2)
+    whole, split = (xray.simulate(scene, 1e5, memory=memory) for memory in (None, budget))
+    yield trial("radiograph", split, np.array_equal(split.dose, whole.dose), budget=budget)
+
+    circle = geometry.replace(angles=np.linspace(0, 2 * np.pi, 60, endpoint=False))
+    scene = xray.Scene(labels, ["water", "bone"], circle, 70, densities=densities)
+    scan = xray.simulate(scene, 10_000, scoring="forced", dose=False)
+    row = trial("CT scan, 60 views", scan)
+    volume = ct.reconstruct(scan.line_integrals(), circle, mask=True)
+    panels = {"Density, g/cm³": densities[24], "FDK of the simulated scan, 1/mm": volume[24]}
+    yield row._replace(
+        correct=row.correct and ct.quality(volume, densities).cc > 0.9,
+        picture=_save(folder / "ct.png", panels),
+    )
+
+
+def next_step(folder: Path) -> str:
+    words = ["material", "CaCO3", "--density", "2.71", "-o", str(folder / "calcite.mcgpu.gz")]
+    return shlex.join(["anysize", "xray", *words])

@@ -1,0 +1,59 @@
+"""Against MC-GPU's results and TG-195's. The benchmark does the same with more histories."""
+
+import numpy as np
+import pytest
+
+import anysize
+from anysize import xray
+from engines.xray import differences
+from engines.xray_tg195 import Report
+from workloads.xray import input_file, thorax, write_vox
+
+SAMPLE = "xray/SAMPLE_SIMULATION_simple_geometry/MC-GPU_v1.3_6voxels.in"
+
+
+def assert_agrees(found):
+    assert found.pop("chi2", 1) == pytest.approx(1, abs=0.12)
+    assert max(found.values()) < 1, found
+
+
+@pytest.mark.parametrize(("scoring", "histories"), [("analog", 4e6), ("forced", 1e6)])
+def test_6voxels_agrees_with_mcgpu(device, real_data, scoring, histories):
+    result = xray.simulate(real_data / SAMPLE, histories, scoring=scoring, device=device)
+    found = differences(result, "6voxels", real_data)
+    assert_agrees(found if scoring == "analog" else found | {"chi2": 1})
+
+
+def test_the_thorax_agrees_with_mcgpu(device, real_data, tmp_path):
+    write_vox(tmp_path / "thorax.vox", *thorax())
+    text = input_file("thorax", real_data / "xray", pixels=32, material_dose=True)
+    (tmp_path / "thorax.in").write_text(text)
+    result = xray.simulate(tmp_path / "thorax.in", 3e6, device=device)
+    assert anysize.last_run().counts["voxel_bytes"] == 2 * 256**3
+    assert_agrees(differences(result, "thorax", real_data))
+    assert_agrees(differences(result, "thorax_both_doses", real_data))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("card", ["gt650m", "quadro4000"])
+def test_6voxels_as_shipped_runs_on_an_old_card_in_short_launches(real_data, card):
+    result = xray.simulate(real_data / SAMPLE, like=card, device="cuda:0")
+    assert result.histories == [100_000_000]
+    assert anysize.last_run().counts["launches"] > 5
+    assert_agrees(differences(result, "6voxels", real_data))
+
+
+def test_tg195s_half_value_layer(device, real_data):
+    assert Report(real_data).kerma_ratio("30 kVp", 0.3431, 2e6, device=device) == pytest.approx(
+        0.4997, rel=0.03
+    )
+
+
+def test_tg195s_radiograph(device, real_data):
+    found = Report(real_data).percentages(
+        "120 kVp, 15 deg", False, 1e6, scoring="forced", device=device
+    )
+    assert abs(found["body"]) < 1
+    assert np.abs(found["primary"]).max() < 2
+    assert abs(found["voi"].mean()) < 3
+    assert abs(found["scatter"].mean()) < 3
