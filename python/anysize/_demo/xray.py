@@ -40,7 +40,7 @@ def run(folder: Path) -> Iterator[Trial]:
         emitted, absorbed, escaped, _ = result.energy
         balanced = abs(absorbed + escaped - emitted) < 1e-5 * emitted
         return Trial(
-            name, f"{absorbed / emitted:.1%} absorbed", last_run(), correct and balanced, **more
+            name, f"{absorbed / emitted:.0%} absorbed", last_run(), correct and balanced, **more
         )
 
     analog = xray.simulate(scene, 2e6)
@@ -57,9 +57,9 @@ def run(folder: Path) -> Iterator[Trial]:
 
     circle = geometry.replace(angles=np.linspace(0, 2 * np.pi, 60, endpoint=False))
     scene = xray.Scene(labels, ["water", "bone"], circle, 70, densities=densities)
-    scan = xray.simulate(scene, 10_000, scoring="forced", dose=False)
-    row = trial("CT scan, 60 views", scan)
-    volume = ct.reconstruct(scan.line_integrals(), circle, mask=True)
+    scan = xray.simulate(scene, 40_000, scoring="forced", dose=False)
+    row = trial("CT scan", scan)
+    volume = ct.reconstruct(scan.line_integrals(), circle, filter="hann", mask=True)
     panels = {"Density, g/cm³": densities[24], "FDK of the simulated scan, 1/mm": volume[24]}
     yield row._replace(
         correct=row.correct and ct.quality(volume, densities).cc > 0.9,
