@@ -1,5 +1,6 @@
 // Monte Carlo transport of x-rays through voxels: images and doses.
 #pragma once
 
+#include "anysize/xray/mcgpu.hpp"
 #include "anysize/xray/scene.hpp"
 #include "anysize/xray/simulate.hpp"

@@ -1,6 +1,7 @@
 import enum
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -429,3 +430,18 @@ class XrayResult:
 def xray_simulate(
     scene: XrayScene, options: XrayOptions, job: Job, /
 ) -> tuple[XrayResult, dict[str, Any]]: ...
+
+class XrayInput:
+    scene: XrayScene
+    options: XrayOptions
+    version: str
+    degrees: list[float]
+    view_numbers: list[int]
+    files: list[Path]
+    image_name: Path
+    dose_name: Path
+
+def xray_read_material(path: Path, /) -> XrayMaterial: ...
+def xray_write_material(material: XrayMaterial, path: Path, /) -> None: ...
+def xray_read_spectrum(path: Path, /) -> XraySpectrum: ...
+def xray_read_input(path: Path, job: Job, /) -> XrayInput: ...

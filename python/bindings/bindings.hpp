@@ -43,6 +43,7 @@ void bind_tensors(nb::module_& module);
 void bind_sparse(nb::module_& module);
 void bind_dense(nb::module_& module);
 void bind_xray(nb::module_& module);
+void bind_xray_files(nb::module_& module);
 void bind_ct(nb::module_& module);
 void bind_ct_preprocess(nb::module_& module);
 

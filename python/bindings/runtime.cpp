@@ -207,4 +207,5 @@ NB_MODULE(_core, module) {
     bind_ct(module);
     bind_ct_preprocess(module);
     bind_xray(module);
+    bind_xray_files(module);
 }

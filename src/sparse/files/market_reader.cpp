@@ -10,10 +10,10 @@
 #include "anysize/sparse/files.hpp"
 #include "runtime/dispatch.hpp"
 #include "runtime/sizes.hpp"
+#include "runtime/text_blocks.hpp"
 #include "runtime/threads.hpp"
 #include "sparse/files/assemble.hpp"
 #include "sparse/files/market_syntax.hpp"
-#include "sparse/files/text_blocks.hpp"
 #include "sparse/host_ops.hpp"
 
 namespace anysize::sparse {
@@ -22,7 +22,6 @@ namespace {
 constexpr int max_parsers = 16;  ///< Bounds the memory of the blocks in flight.
 constexpr int blocks_per_parser = 2;
 constexpr Size first_list_entries = Size{1} << 18;
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 /// The entries read so far.
 class EntryLists {
@@ -136,7 +135,10 @@ std::optional<std::pair<Size, Size>> find_mirrored_pair(const Csr& matrix, Monit
 class MarketReader {
 public:
     MarketReader(const std::filesystem::path& path, const Options& options)
-        : name_(path.string()), source_(path), memory_(options), monitor_(options) {}
+        : name_(path.string()),
+          source_(path, "a Matrix Market file"),
+          memory_(options),
+          monitor_(options) {}
 
     Csr read() {
         monitor_.begin("Reading", source_.file_bytes());

@@ -1,19 +1,17 @@
 // Writes Matrix Market coordinates. Threads format pieces of a panel side by side and, for gzip,
 // compress each as a member of its own, which every gzip reader joins.
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <charconv>
-#include <new>
 #include <string>
 #include <vector>
 
 #include "runtime/dispatch.hpp"
 #include "runtime/output_file.hpp"
 #include "runtime/sizes.hpp"
+#include "runtime/text_blocks.hpp"
 #include "runtime/threads.hpp"
-#include "sparse/files/text_blocks.hpp"
 #include "sparse/files/writers.hpp"
 
 namespace anysize::sparse {
@@ -22,8 +20,6 @@ namespace {
 constexpr Size piece_entries = 4096;
 constexpr Size max_pieces = 32;       ///< In flight. Each holds about 128 KiB of text.
 constexpr Size max_field_bytes = 25;  ///< "-2.2250738585072014e-308" and a space.
-constexpr int gzip_window_bits = 31;  ///< The largest window, in gzip's wrapper.
-constexpr int gzip_memory_level = 8;  ///< zlib's default.
 
 /// The shortest text that reads back as `number`, and a space.
 template <class Number>
@@ -55,23 +51,6 @@ void format_lines(const CsrPanel& panel, Size begin, Size end, std::string& text
         out[-1] = '\n';
         text.append(line, out);
     }
-}
-
-std::string gzip_member(std::string& text) {
-    z_stream stream{};
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, gzip_window_bits, gzip_memory_level,
-                     Z_DEFAULT_STRATEGY) != Z_OK) {
-        throw std::bad_alloc();
-    }
-    const std::unique_ptr<z_stream, int (*)(z_stream*)> closer(&stream, deflateEnd);
-    std::string member(deflateBound(&stream, text.size()), '\0');
-    stream.next_in = reinterpret_cast<Bytef*>(text.data());
-    stream.avail_in = static_cast<uInt>(text.size());
-    stream.next_out = reinterpret_cast<Bytef*>(member.data());
-    stream.avail_out = static_cast<uInt>(member.size());
-    deflate(&stream, Z_FINISH);  // Cannot fail with room for the bound.
-    member.resize(stream.total_out);
-    return member;
 }
 
 /// The fewest digits in `count` indices from 1 up, of which none comes more than `repeats` times.

@@ -1,0 +1,156 @@
+// MC-GPU's text files, line by line. Values are known by their place, and `#` starts a comment.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "anysize/errors.hpp"
+#include "runtime/text.hpp"
+#include "runtime/text_blocks.hpp"
+#include "runtime/text_fields.hpp"
+
+namespace anysize::xray {
+
+inline std::string_view without_comment(std::string_view line) {
+    return trimmed(line.substr(0, line.find('#')));
+}
+
+[[noreturn]] inline void throw_at(const std::filesystem::path& path, Size line,
+                                  std::string_view cause) {
+    throw InvalidInput(fmt::format("{}, line {}: {}", path.string(), line, cause));
+}
+
+inline bool is_whole(double value, double least, double most) {
+    return value >= least && value <= most && value == std::floor(value);
+}
+
+/// Views that it gives last until it moves on.
+class Lines {
+public:
+    Lines(const std::filesystem::path& path, std::string_view kind)
+        : path_(path), source_(path, kind) {}
+
+    /// Moves to the next line, if there is one.
+    bool advance() {
+        if (rest_.empty()) {
+            source_.next(block_);
+            rest_ = block_;
+            if (number_ == 0 && rest_.starts_with(byte_order_mark)) {
+                rest_.remove_prefix(byte_order_mark.size());
+            }
+        }
+        const bool found = !rest_.empty();
+        number_ += found ? 1 : 0;
+        line_ = take_line(rest_);
+        require(!is_overlong(block_), "the line is too long for a text file.");
+        return found;
+    }
+
+    /// Moves to the next line that is more than a comment, if there is one.
+    bool advance_to_content() {
+        while (advance() && content().empty()) {
+        }
+        return !content().empty();
+    }
+
+    [[nodiscard]] bool holds(std::string_view mark) const {
+        return lower_case(line_).find(lower_case(mark)) != std::string::npos;
+    }
+
+    /// Moves to the next line that holds `mark`.
+    void seek(std::string_view mark) {
+        while (advance()) {
+            if (holds(mark)) {
+                return;
+            }
+        }
+        fail(
+            fmt::format("the file ends before a line with \"{}\". It is cut short, out of order "
+                        "or of another kind.",
+                        mark));
+    }
+
+    /// Moves to the next line of values in this section, and gives it without its comment.
+    std::string_view next(std::string_view what) {
+        do {
+            if (!advance() || (content().empty() && holds("[SECTION"))) {
+                fail(fmt::format("the section is cut short: it ends before {}.", what));
+            }
+        } while (content().empty());
+        return content();
+    }
+
+    [[nodiscard]] double number_in(std::string_view field, std::string_view what) const {
+        const std::optional<double> value = to_number(field);
+        if (!value || !std::isfinite(*value)) {
+            fail(
+                fmt::format("in {}, {} is not a number. Write it like 2, -0.5 or 1.5e-3, with "
+                            "spaces between numbers.",
+                            what, quote(field)));
+        }
+        return *value;
+    }
+
+    /// The numbers that `text` starts with.
+    template <std::size_t count>
+    [[nodiscard]] std::array<double, count> numbers_in(std::string_view text,
+                                                       std::string_view what) const {
+        std::array<double, count> values{};
+        for (double& value : values) {
+            const std::string_view field = take_field(text);
+            if (field.empty()) {
+                fail(fmt::format("the line is too short. Give {} number{} for {}.", count,
+                                 count > 1 ? "s" : "", what));
+            }
+            value = number_in(field, what);
+        }
+        return values;
+    }
+
+    template <std::size_t count>
+    std::array<double, count> numbers(std::string_view what) {
+        return numbers_in<count>(next(what), what);
+    }
+
+    /// As `numbers`, where a lone 0 switches something off.
+    template <std::size_t count>
+    std::array<double, count> numbers_or_zero(std::string_view what) {
+        const std::string_view text = next(what);
+        return to_number(text) == 0.0 ? std::array<double, count>{} : numbers_in<count>(text, what);
+    }
+
+    double number(std::string_view what) { return numbers<1>(what)[0]; }
+
+    [[noreturn]] void fail(std::string_view cause) const { throw_at(path_, number_, cause); }
+
+    void require(bool condition, std::string_view cause) const {
+        if (!condition) {
+            fail(cause);
+        }
+    }
+
+    [[nodiscard]] std::string_view line() const { return line_; }
+    [[nodiscard]] std::string_view content() const { return without_comment(line_); }
+    [[nodiscard]] Size line_number() const { return number_; }
+    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
+    /// For reading on by blocks: what is left of this one, and where the others come from.
+    [[nodiscard]] std::string_view rest() const { return rest_; }
+    TextBlocks& source() { return source_; }
+
+private:
+    std::filesystem::path path_;
+    TextBlocks source_;
+    std::string block_;
+    std::string_view rest_;
+    std::string_view line_;
+    Size number_ = 0;
+};
+
+}  // namespace anysize::xray
