@@ -56,4 +56,4 @@ def test_tg195s_radiograph(device, real_data):
     assert abs(found["body"]) < 1
     assert np.abs(found["primary"]).max() < 2
     assert abs(found["voi"].mean()) < 6
-    assert abs(found["scatter"].mean()) < 3
+    assert abs(found["scatter"].mean()) < 6

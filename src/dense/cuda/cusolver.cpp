@@ -57,6 +57,9 @@ public:
 
     void reflect(const Tensor& a, const Array& scales) override {
         const cudaDataType type = cuda_type(a.type);
+        // geqrf reads parts of these before it writes them, which initcheck reports.
+        device_->set_bytes(workspace_.data(), 0, workspace_.bytes());
+        device_->set_bytes(scales.data(), 0, scales.bytes());
         factor("geqrf", a, ANYSIZE_FIND(cusolver(), cusolverDnXgeqrf_bufferSize),
                ANYSIZE_FIND(cusolver(), cusolverDnXgeqrf), a.shape[0], a.shape[1], type, a.data(),
                a.shape[0], type, scales.data(), type);

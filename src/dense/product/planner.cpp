@@ -4,14 +4,15 @@
 #include <optional>
 
 #include "runtime/dispatch.hpp"
+#include "runtime/threads.hpp"
 
 namespace anysize::dense::product {
 namespace {
 
 constexpr Size least_step = 16;
-/// A tile takes at most about 25 ms on an H100, or a second on two cores, so Ctrl-C is answered.
+/// A tile takes at most about 25 ms on an H100, or a second on the CPU, so Ctrl-C is answered.
 constexpr double most_gpu_tile_products = 6e11;
-constexpr double most_cpu_tile_products = 4e10;
+constexpr double most_tile_products_per_core = 2e10;
 /// Costs in bytes moved, at 40 GB/s: 60 us to hand a tile on, and 30 ns to start on one of its
 /// rows.
 constexpr double tile_cost = 2.4e6;
@@ -111,7 +112,7 @@ BufferList Plan::buffers(const Problem& problem) const {
 
 Plan plan_tiles(const Problem& problem, Size budget_bytes) {
     const double most_products =
-        (problem.on_gpu ? most_gpu_tile_products : most_cpu_tile_products) /
+        (problem.on_gpu ? most_gpu_tile_products : most_tile_products_per_core * thread_count()) /
         (is_complex(problem.type) ? 4 : 1) / (is_double(problem.type) ? 2 : 1);
     const auto products = [](const Plan& plan) {
         return real(plan.m_step) * real(plan.n_step) * real(plan.k_step);

@@ -9,11 +9,13 @@ namespace anysize::xray {
 namespace {
 
 constexpr int block_threads = 128;
-/// The lanes still in flight when a warp turns to the others.
-constexpr int stragglers = 12;
+/// The lanes still in flight when a warp turns to the others. On an H100 the thorax is quickest
+/// near 10, and forced scoring, whose flights are shorter, near 4.
+template <bool Forced>
+constexpr int stragglers = Forced ? 4 : 10;
 
 template <bool Forced>
-__global__ void __launch_bounds__(block_threads, Forced ? 5 : 6)
+__global__ void __launch_bounds__(block_threads, 6)
     transport(const World world, const Batch batch) {
     const Size warps = cuda::threads_in_grid() / cuda::warp_size;
     const Size warp = cuda::thread_in_grid() / cuda::warp_size;
@@ -36,7 +38,8 @@ __global__ void __launch_bounds__(block_threads, Forced ? 5 : 6)
             if (state == State::flying) {
                 state = walker.step();
             }
-        } while (__popc(__ballot_sync(cuda::all_lanes, state == State::flying)) > stragglers);
+        } while (__popc(__ballot_sync(cuda::all_lanes, state == State::flying)) >
+                 stragglers<Forced>);
         if (state != State::flying && state != State::ended) {
             state = walker.resolve(state);
         }
