@@ -41,6 +41,20 @@ void bind_xray_files(nb::module_& module) {
             return xray::read_input(file, plan_only, options);
         });
     });
+    module.def("xray_result_files", [](const Input& input, const xray::SimulateOptions& how) {
+        nb::list files;
+        for (const auto& [name, least_bytes] : xray::result_files(input, how)) {
+            files.append(nb::make_tuple(path(name), least_bytes));
+        }
+        return files;
+    });
+    module.def("xray_write_results",
+               [](const Input& input, const xray::SimulateOptions& how, const xray::Result& result,
+                  const path& folder, nb::handle job) {
+                   run_job(job, [&](const Options& options) {
+                       xray::write_results(input, how, result, folder, options);
+                   });
+               });
 }
 
 }  // namespace anysize::python

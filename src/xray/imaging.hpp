@@ -43,6 +43,7 @@ struct ViewEntry {
 
     std::uint32_t number;
     bool has_grid;
+    bool has_blur;
     bool traces_primaries;
 };
 
@@ -81,7 +82,7 @@ struct Emitter {
                 break;
             }
         }
-        if (blur > 0) {
+        if (blur > 0 && view.has_blur) {
             const float angle = blur * (uniform(stream.next(seed).words[0]) - 0.5F);
             const float sine = std::sin(angle);
             const float versine = 2 * std::sin(angle / 2) * std::sin(angle / 2);

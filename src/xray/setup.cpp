@@ -102,6 +102,7 @@ Setup::Setup(const Scene& scene, const SimulateOptions& how)
                                 emitter.parallel ? 1e12 : dot(apart, normal)}),
              .number = static_cast<std::uint32_t>(view.number.value_or(index++)),
              .has_grid = view.has_grid,
+             .has_blur = view.has_blur,
              .traces_primaries = how.scoring == Scoring::forced && panel.ideal && broad});
         if (!emitter.parallel) {
             shape_cone(view, views.back());

@@ -50,8 +50,13 @@ struct Input {
 Input read_input(const std::filesystem::path& path, bool plan_only = false,
                  const Options& options = {});
 
-/// The names of the files that `write_results` writes for a run of `input.scene` under `how`.
-std::vector<std::string> result_names(const Input& input, const SimulateOptions& how);
+struct ResultFile {
+    std::string name;
+    Size least_bytes = 0;
+};
+
+/// What `write_results` writes for a run of `input.scene` under `how`.
+std::vector<ResultFile> result_files(const Input& input, const SimulateOptions& how);
 
 /// Writes images and doses as the input's version does, into a folder that exists. The names of a
 /// flat field start with `flat_`. Each file appears whole or not at all.

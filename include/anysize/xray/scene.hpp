@@ -95,6 +95,7 @@ struct View {
 
     double history_factor = 1;  ///< It gets so many times the histories that a run asks for.
     bool has_grid = true;       ///< If the detector has one.
+    bool has_blur = true;       ///< If the source has one.
     /// For messages, and for its random streams. By default, its place in the list.
     std::optional<int> number{};
 };

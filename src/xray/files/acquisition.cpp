@@ -269,6 +269,7 @@ private:
         if (read_yes_or_no(lines_, "the choice of a mammogram before the scan")) {
             View mammogram = first_;
             mammogram.history_factor = mammogram_share * count;
+            mammogram.has_blur = false;
             add(mammogram, 0, 0);
         }
         first_.has_grid = false;

@@ -63,17 +63,16 @@ public:
         return lower_case(line_).find(lower_case(mark)) != std::string::npos;
     }
 
-    /// Moves to the next line that holds `mark`.
+    /// Moves on until the line holds `mark`.
     void seek(std::string_view mark) {
-        while (advance()) {
-            if (holds(mark)) {
-                return;
+        while (!holds(mark)) {
+            if (!advance()) {
+                fail(
+                    fmt::format("the file ends before a line with \"{}\". It is cut short, out of "
+                                "order or of another kind.",
+                                mark));
             }
         }
-        fail(
-            fmt::format("the file ends before a line with \"{}\". It is cut short, out of order "
-                        "or of another kind.",
-                        mark));
     }
 
     /// Moves to the next line of values in this section, and gives it without its comment.

@@ -1,0 +1,57 @@
+"""`anysize xray`."""
+
+import enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from anysize._cli.jobs import Outcome, job_command, required_output
+from anysize._job import Job
+
+app = typer.Typer(help="Monte Carlo transport of x-rays: images, scatter and dose.")
+
+
+class Scoring(str, enum.Enum):
+    analog = "analog"
+    forced = "forced"
+
+
+@job_command(app)
+def run(
+    job: Job,
+    source: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="An input file of MC-GPU 1.3 or 1.5b.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="Folder for images and doses."),
+    ] = None,
+    histories: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="For each view, such as 1e8. By default, the input's."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="By default, the input's.")] = None,
+    scoring: Annotated[
+        Scoring,
+        typer.Option(
+            help="forced is quicker, but its noise is not an exposure's.", case_sensitive=False
+        ),
+    ] = Scoring.analog,
+    uncertainty: Annotated[
+        float | None,
+        typer.Option(help="Stop a view at this median relative uncertainty, such as 0.01."),
+    ] = None,
+    flat_field: Annotated[
+        bool, typer.Option("--flat-field", help="Add the images without the phantom.")
+    ] = False,
+) -> Outcome:
+    """Run an input file of MC-GPU, and write its images and doses."""
+    from anysize.xray._command import run_input
+
+    output = output if job.plan_only else required_output(output)
+    choices = {"histories": histories, "seed": seed, "uncertainty": uncertainty}
+    job = job.beside(output) if output else job
+    return Outcome(
+        *run_input(source, output, choices | {"scoring": scoring.value}, flat_field, job)
+    )

@@ -1,0 +1,124 @@
+"""What `anysize xray run` does: from an input file to a folder of results."""
+
+import dataclasses
+import json
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from anysize import _core
+from anysize._errors import InvalidInput
+from anysize._job import Job, Report, combined, record
+from anysize.xray._mcgpu import read_input
+from anysize.xray._previews import dose_png, image_png
+from anysize.xray._simulate import Result, chosen, run
+
+Facts = list[tuple[str, str]]
+
+_SUMMARY = Path("summary.json")
+
+
+def _shown(name: str | Path) -> str:
+    return os.fsencode(name).decode(errors="replace")
+
+
+def _prepare(folder: Path, files: list[tuple[Path, int]], inputs: list[Path]) -> None:
+    """Makes the folder, and refuses now what could not be written after the run."""
+    name, count = Counter(name for name, _ in files).most_common(1)[0]
+    if count > 1:
+        raise InvalidInput(
+            f"Two results would be named '{name}'. Change the image's or the dose's name in "
+            f"{inputs[0]}."
+        )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidInput(f"Cannot make the folder '{folder}': {error.strerror}.") from None
+    for name, _ in files:
+        path = folder / name
+        _core.OutputFile(path)
+        if path.exists() and any(map(path.samefile, inputs)):
+            raise InvalidInput(f"'{path}' is an input, and would be lost. Give another -o.")
+    _core.OutputFile(folder / _SUMMARY).require_room(sum(size for _, size in files))
+
+
+def _summary(read: _core.XrayInput, how: _core.XrayOptions, result: Result) -> dict[str, Any]:
+    materials: list[dict[str, Any]] = [
+        {"name": _shown(name), "mass_g": mass}
+        for name, mass in zip(result.materials, result.native.material_mass_g, strict=True)
+    ]
+    doses = result.native.material_dose, result.native.material_dose_uncertainty
+    for material, dose, error in zip(materials, *doses, strict=False):
+        material |= {"dose_ev_per_g": dose, "dose_uncertainty_ev_per_g": error}
+    views = zip(read.view_numbers, read.degrees, result.native.histories, strict=True)
+    return {
+        "version": read.version,
+        "seed": how.seed,
+        "scoring": how.scoring.name,
+        "histories": sum(result.native.histories),
+        "transport_seconds": result.transport_seconds,
+        "energy_ev_per_history": result.energy._asdict(),
+        "materials": materials,
+        "views": [dict(zip(("number", "degrees", "histories"), v, strict=True)) for v in views],
+    }
+
+
+def _facts(result: Result) -> Facts:
+    count, energy = int(result.histories.sum()), result.energy
+    rate = count / max(result.transport_seconds, 1e-9)
+    facts = [
+        ("Histories", f"{count:,}, at {rate:.3g} a second"),
+        ("Emitted", f"{energy.emitted:.6g} eV per history"),
+        ("Absorbed", f"{energy.absorbed:.6g} eV"),
+        ("Escaped", f"{energy.escaped:.6g} eV, of which {energy.detected:.6g} is detected"),
+    ]
+    doses = result.native.material_dose, result.native.material_dose_uncertainty
+    for number, (dose, error, name) in enumerate(zip(*doses, result.materials, strict=False), 1):
+        text = f"{dose:.6g} +- {error:.2g} eV/g per history, in {_shown(name)}"
+        facts.append((f"Dose {number}", text))
+    return facts
+
+
+def _simulate(read: _core.XrayInput, how: _core.XrayOptions, job: Job) -> tuple[Result, Report]:
+    native, report = _core.xray_simulate(read.scene, how, job)
+    return Result(native, read.scene, how, job), Report(report)
+
+
+def run_input(
+    source: Path, folder: Path | None, choices: dict[str, Any], flat_field: bool, job: Job
+) -> tuple[Report, Facts]:
+    chosen(_core.XrayOptions(), **choices)  # A bad flag fails before a large phantom is read.
+    read = read_input(source, job)
+    how = chosen(read.options, **choices)
+    voxels = " x ".join(map(str, reversed(read.scene.shape)))
+    facts = [("Input", f"MC-GPU {read.version}, {voxels} voxels, {len(read.degrees):,} view(s)")]
+    plan = run(read.scene, how, dataclasses.replace(job, plan_only=True))
+    if job.plan_only or folder is None:
+        assert isinstance(plan, Report)
+        return plan, facts
+
+    pictures = {Path(f"{read.image_name}.png"): image_png}
+    if how.dose:
+        pictures[Path(f"{read.dose_name}.png")] = dose_png
+    files = _core.xray_result_files(read, how) + [(name, 0) for name in (*pictures, _SUMMARY)]
+    if flat_field:
+        files += _core.xray_result_files(read, chosen(how, flat_field=True))
+    _prepare(folder, files, read.files)
+
+    result, report = _simulate(read, how, job)
+    _core.xray_write_results(read, how, result.native, folder, job)
+    for name, draw in pictures.items():
+        _core.OutputFile(folder / name).commit(draw(result))
+    summary, facts = _summary(read, how, result), facts + _facts(result)
+    if flat_field:
+        exposure = int(result.histories[-1])
+        del result
+        flat = chosen(how, histories=exposure, seed=how.seed ^ 1, flat_field=True)
+        result, flat_report = _simulate(read, flat, job)
+        _core.xray_write_results(read, flat, result.native, folder, job)
+        report = combined([report, flat_report])
+
+    report = record(report | summary)
+    _core.OutputFile(folder / _SUMMARY).commit(json.dumps(report, indent=2).encode() + b"\n")
+    return report, [*facts, ("Written", f"{len(files):,} files in {_shown(folder)}")]
