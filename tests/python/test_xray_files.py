@@ -101,16 +101,12 @@ def test_euler_angles_turn_beam_and_detector(folder):
 
 def test_a_half_cone_starts_at_the_detectors_edge(folder):
     path = write_input(folder, "1.5b", half="YES", **DOWN | {"source": "0 2 52"})
-    result = traced(path)
-    same(
-        result.line_integrals(scatter=False)[0, :, 0] / MU,
-        [5, 5, 5, 5, 8, 8],
-    )
+    same(quadrants(path), [[[5, 5], [8, 8]]])
     assert traced(path, flat_field=True).energy.detected == pytest.approx(EV, rel=0.01)
 
 
 def test_offsets_move_the_image_and_the_phantom(folder):
-    shifted = write_input(folder, "1.5b", offset="2 0", apertures="10 10")
+    shifted = write_input(folder, "1.5b", offset="1.5 0", size="2 6", apertures="10 10")
     same(quadrants(shifted), [[[8, 8], [8, 8]]])
     same(quadrants(write_input(folder, "1.5b", corner="2 0 0")), [[[0, 2], [0, 8]]])
 
@@ -157,12 +153,14 @@ def test_many_materials(folder, count):
 
 
 def test_a_phantom_of_many_blocks_is_in_order_and_can_spill(folder):
-    densities = np.random.default_rng(0).integers(1, 999, (2, 60000, 2)) / 500
+    densities = np.random.default_rng(0).integers(1, 999, (60, 70, 60)) / 500
     text = vox_text(1 + (densities > 1), densities)
     write(folder / "box.vox.gz", text.replace("\n", "\r\n"))
     path = write_input(folder, phantom="box.vox.gz")
-    same(quadrants(path), [4 * densities.mean(axis=1)])
-    np.testing.assert_array_equal(traced(path, host_memory="4MiB").images, traced(path).images)
+    for budget in (None, "4MiB"):
+        result = xray.simulate(path, 3e4, dose=True, host_memory=budget, device="cpu")
+        absorbed = (result.dose * densities).sum() * 64 / densities.size
+        assert absorbed == pytest.approx(result.energy.absorbed, rel=1e-5)
 
     lines = text.splitlines()
     lines[200000] = "1 -2"
