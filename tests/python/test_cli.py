@@ -170,7 +170,8 @@ def test_doctor(cli):
 
 
 @pytest.mark.parametrize(
-    ("engine", "checks", "pictures"), [("sparse", 6, 3), ("dense", 7, 3), ("ct", 4, 3)]
+    ("engine", "checks", "pictures"),
+    [("sparse", 6, 3), ("dense", 7, 3), ("ct", 4, 3), ("xray", 3, 2)],
 )
 def test_demo(cli, folder, engine, checks, pictures):
     done = cli("demo", engine)

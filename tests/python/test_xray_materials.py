@@ -72,3 +72,19 @@ def test_hounsfield_units_become_tissues():
 def test_bad_materials_and_spectra(make, cause):
     with pytest.raises(InvalidInput, match=cause):
         make()
+
+
+def test_the_command_writes_a_material_that_behaves_as_its_formula(cli, tmp_path):
+    path = tmp_path / "calcite.mcgpu.gz"
+    assert cli("xray", "material", "CaCO3", "--density", 2.71, "-o", path).code == 0
+    geometry = geometry_of((1, 1, 1), 20, (2, 2), 100)
+    written, direct = (
+        xray.simulate(xray.Scene([[[0]]], [material], geometry, 60), 300_000, scoring="forced")
+        for material in (path, xray.Material("CaCO3", 2.71))
+    )
+    assert_allclose(written.images[0, 0], direct.images[0, 0], rtol=1e-5)
+    assert_allclose(written.images.sum(axis=(2, 3)), direct.images.sum(axis=(2, 3)), rtol=0.15)
+
+    for words in (["CaCO3"], ["Xx", "--density", 1], ["Al", "--most-kev", 900]):
+        assert cli("xray", "material", *words, "-o", tmp_path / "bad.mcgpu").code == 2
+    assert [file.name for file in tmp_path.iterdir()] == [path.name]

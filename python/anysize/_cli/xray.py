@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from anysize._cli.display import print_facts
 from anysize._cli.jobs import Outcome, job_command, required_output
 from anysize._job import Job
 
@@ -54,4 +55,33 @@ def run(
     job = job.beside(output) if output else job
     return Outcome(
         *run_input(source, output, choices | {"scoring": scoring.value}, flat_field, job)
+    )
+
+
+@app.command()
+def material(
+    formula: Annotated[
+        str, typer.Argument(metavar="FORMULA", help="Such as CaCO3, or a NIST name.")
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="A .mcgpu or .mcgpu.gz file.")
+    ],
+    density: Annotated[
+        float | None,
+        typer.Option(metavar="D", help="In g/cm³. A NIST name or an element has its own."),
+    ] = None,
+    least_kev: Annotated[float, typer.Option(help="The table's first energy.")] = 5,
+    most_kev: Annotated[float, typer.Option(help="The table's last energy.")] = 120,
+) -> None:
+    """Write a material file for MC-GPU or anysize, from xraylib's data."""
+    from anysize.xray import Material
+
+    made = Material(formula, density)
+    made.save(output, least_kev, most_kev)
+    print_facts(
+        [
+            ("Material", f"{made.name}, {made.density:g} g/cm³"),
+            ("Energies", f"{least_kev:g} to {most_kev:g} keV"),
+            ("Output", str(output)),
+        ]
     )
