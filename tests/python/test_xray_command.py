@@ -69,12 +69,14 @@ def test_the_table_of_a_region_leaves_the_rest_out(run, out):
     assert float(dose) == pytest.approx(floats(out / "dose.dat.raw", 1)[0])
 
 
-def test_version_1_5b_has_two_planes_and_doses_in_milligray(run, out):
-    assert run(version="1.5b", image="mammo", views=2, combined="YES").code == 0
+def test_version_1_5b_has_two_planes_and_the_mammograms_dose_apart(run, out):
+    report = run(version="1.5b", image="mammo", views=3, combined="YES").json
     assert floats(out / "mammo_0000.raw", 2, 6, 4).all()
-    assert (out / "mammo_0002").read_text().count("\n") < 10
-    dose, milligray = np.loadtxt(out / "material_dose.txt", usecols=(1, 5)).T
-    np.testing.assert_allclose(milligray, dose * (2e5 + 4e5 / 3) * 1.602e-13, rtol=1e-3)
+    assert (out / "mammo_0003").read_text().count("\n") < 10
+    for part, ending, histories in ((report["mammogram"], "_0000", 2e5), (report, "", 3e5)):
+        dose, milligray = np.loadtxt(out / f"material_dose{ending}.txt", usecols=(1, 5)).T
+        np.testing.assert_allclose(milligray, dose * histories * 1.602e-13, rtol=1e-3)
+        assert [material["dose_ev_per_g"] for material in part["materials"]] == pytest.approx(dose)
 
 
 def test_charge_follows_gain_swank_factor_and_noise(run, out):

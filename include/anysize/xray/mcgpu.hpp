@@ -38,9 +38,11 @@ struct Input {
     Version version = Version::v1_3;
     Readout readout{};
     bool is_scan = false;           ///< Whether the images' names end in the views' numbers.
+    bool has_mammogram = false;     ///< Whether view 0 is one, before a scan.
     std::vector<double> degrees{};  ///< Of each view.
     std::string image_name{};       ///< Without any folder.
     std::string dose_name{};        ///< Likewise. Empty without a dose region.
+    std::string table_name = "material_dose.txt";
     std::vector<std::filesystem::path> files{};  ///< All that were read.
 };
 
@@ -49,6 +51,10 @@ struct Input {
 /// For a plan, only its header is read, and its tensors have no memory.
 Input read_input(const std::filesystem::path& path, bool plan_only = false,
                  const Options& options = {});
+
+/// The runs whose doses MC-GPU reports apart: a mammogram, if there is one, and then the rest.
+/// They share the phantom's memory.
+std::vector<Input> exposures(const Input& input);
 
 struct ResultFile {
     std::string name;

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -80,45 +81,60 @@ def _facts(result: Result) -> Facts:
     return facts
 
 
-def _simulate(read: _core.XrayInput, how: _core.XrayOptions, job: Job) -> tuple[Result, Report]:
+def _pictures(
+    read: _core.XrayInput, how: _core.XrayOptions, is_first: bool
+) -> dict[Path, Callable[[Result], bytes]]:
+    image = {Path(f"{read.image_name}.png"): image_png} if is_first else {}
+    return image | ({Path(f"{read.dose_name}.png"): dose_png} if how.dose else {})
+
+
+def _run_and_write(
+    read: _core.XrayInput, how: _core.XrayOptions, folder: Path, job: Job
+) -> tuple[Result, dict[str, Any]]:
     native, report = _core.xray_simulate(read.scene, how, job)
-    return Result(native, read.scene, how, job), Report(report)
+    _core.xray_write_results(read, how, native, folder, job)
+    return Result(native, read.scene, how, job), report
 
 
 def run_input(
     source: Path, folder: Path | None, choices: dict[str, Any], flat_field: bool, job: Job
 ) -> tuple[Report, Facts]:
     chosen(_core.XrayOptions(), **choices)  # A bad flag fails before a large phantom is read.
-    read = read_input(source, job)
-    how = chosen(read.options, **choices)
-    voxels = " x ".join(map(str, reversed(read.scene.shape)))
-    facts = [("Input", f"MC-GPU {read.version}, {voxels} voxels, {len(read.degrees):,} view(s)")]
-    plan = run(read.scene, how, dataclasses.replace(job, plan_only=True))
+    whole = read_input(source, job)
+    voxels = " x ".join(map(str, reversed(whole.scene.shape)))
+    facts = [("Input", f"MC-GPU {whole.version}, {voxels} voxels")]
+    facts.append(("Views", f"{len(whole.degrees):,}"))
+    plan = run(
+        whole.scene, chosen(whole.options, **choices), dataclasses.replace(job, plan_only=True)
+    )
     if job.plan_only or folder is None:
         assert isinstance(plan, Report)
         return plan, facts
 
-    pictures = {Path(f"{read.image_name}.png"): image_png}
-    if how.dose:
-        pictures[Path(f"{read.dose_name}.png")] = dose_png
-    files = _core.xray_result_files(read, how) + [(name, 0) for name in (*pictures, _SUMMARY)]
+    parts = [(read, chosen(read.options, **choices)) for read in whole.exposures()]
+    files = [(_SUMMARY, 0)]
+    for index, (read, how) in enumerate(parts):
+        files += _core.xray_result_files(read, how)
+        files += [(name, 0) for name in _pictures(read, how, index == 0)]
     if flat_field:
-        files += _core.xray_result_files(read, chosen(how, flat_field=True))
-    _prepare(folder, files, read.files)
+        files += _core.xray_result_files(whole, chosen(whole.options, flat_field=True))
+    _prepare(folder, files, whole.files)
 
-    result, report = _simulate(read, how, job)
-    _core.xray_write_results(read, how, result.native, folder, job)
-    for name, draw in pictures.items():
-        _core.OutputFile(folder / name).commit(draw(result))
-    summary, facts = _summary(read, how, result), facts + _facts(result)
+    reports = []
+    summary: dict[str, Any] = {}
+    for index, (read, how) in enumerate(parts):
+        result, report = _run_and_write(read, how, folder, job)
+        for name, draw in _pictures(read, how, index == 0).items():
+            _core.OutputFile(folder / name).commit(draw(result))
+        reports.append(report)
+        summary = _summary(read, how, result) | ({"mammogram": summary} if index else {})
+        facts += [("Exposure", ("mammogram", "scan")[index])] * (len(parts) > 1) + _facts(result)
+        del result  # The next run needs its memory.
     if flat_field:
-        exposure = int(result.histories[-1])
-        del result
+        exposure = summary["views"][-1]["histories"]
         flat = chosen(how, histories=exposure, seed=how.seed ^ 1, flat_field=True)
-        result, flat_report = _simulate(read, flat, job)
-        _core.xray_write_results(read, flat, result.native, folder, job)
-        report = combined([report, flat_report])
+        reports.append(_run_and_write(whole, flat, folder, job)[1])
 
-    report = record(report | summary)
+    report = record(combined(reports) | summary)
     _core.OutputFile(folder / _SUMMARY).commit(json.dumps(report, indent=2).encode() + b"\n")
     return report, [*facts, ("Written", f"{len(files):,} files in {_shown(folder)}")]

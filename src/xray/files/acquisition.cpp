@@ -266,7 +266,8 @@ private:
         const double rise = lines_.number("the translation between projections");
         const Orbit orbit{source.pivot, source.axis,
                           !read_yes_or_no(lines_, "the choice of a fixed detector")};
-        if (read_yes_or_no(lines_, "the choice of a mammogram before the scan")) {
+        input_.has_mammogram = read_yes_or_no(lines_, "the choice of a mammogram before the scan");
+        if (input_.has_mammogram) {
             View mammogram = first_;
             mammogram.history_factor = mammogram_share * count;
             mammogram.has_blur = false;

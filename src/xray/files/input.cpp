@@ -284,4 +284,20 @@ Input read_input(const fs::path& path, bool plan_only, const Options& options) {
     return InputReader(path).read(plan_only, options);
 }
 
+std::vector<Input> exposures(const Input& input) {
+    if (!input.has_mammogram) {
+        return {input};
+    }
+    Input scan = input;
+    scan.has_mammogram = false;
+    Input mammogram = scan;
+    scan.scene.views.erase(scan.scene.views.begin());
+    scan.degrees.erase(scan.degrees.begin());
+    mammogram.scene.views.resize(1);
+    mammogram.degrees.resize(1);
+    mammogram.options.dose.reset();
+    mammogram.table_name = "material_dose_0000.txt";
+    return {mammogram, scan};
+}
+
 }  // namespace anysize::xray

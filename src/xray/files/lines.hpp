@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <filesystem>
@@ -126,7 +127,9 @@ public:
 
     double number(std::string_view what) { return numbers<1>(what)[0]; }
 
-    [[noreturn]] void fail(std::string_view cause) const { throw_at(path_, number_, cause); }
+    [[noreturn]] void fail(std::string_view cause) const {
+        throw_at(path_, std::max<Size>(number_, 1), cause);
+    }
 
     void require(bool condition, std::string_view cause) const {
         if (!condition) {

@@ -29,7 +29,6 @@ constexpr std::uint64_t readout_key = 0x9E3779B97F4A7C15;  ///< Sets its draws a
 constexpr std::string_view raw_ending = ".raw";
 constexpr std::string_view error_ending = "_PercentRelError2sigma.raw";
 constexpr std::string_view region_table_ending = "_materials.txt";
-constexpr std::string_view material_table_name = "material_dose.txt";
 
 std::string image_name(const Input& input, const SimulateOptions& how, const View& view) {
     return fmt::format("{}{}{}", how.flat_field ? "flat_" : "", input.image_name,
@@ -128,7 +127,7 @@ Array to_charge(const Input& input, const SimulateOptions& how, const Result& re
                          detector.height_cm / static_cast<double>(pixels) / readout.ev_per_charge;
     const double spread = std::sqrt((1 / readout.swank) - 1);
     const float* const energy = result.images.as<float>() + (view * channels * pixels);
-    const Size first_stream = input.scene.views[view].number.value_or(view) * channels * pixels;
+    const Size first_stream = input.scene.views[view].number.value_or(view) * pixels * channels;
     Array charge = memory.allocate("an image of charge", Type::float32, channels * pixels);
     parallel_ranges(charge.size(), piece_values, [&](Size begin, Size end) {
         for (Size index = begin; index < end; ++index) {
@@ -379,7 +378,7 @@ std::vector<ResultFile> result_files(const Input& input, const SimulateOptions& 
                                    {dose_name(input, region_table_ending)}});
     }
     if (how.material_dose && !how.flat_field) {
-        files.push_back({std::string(material_table_name)});
+        files.push_back({input.table_name});
     }
     return files;
 }
@@ -399,7 +398,7 @@ void write_results(const Input& input, const SimulateOptions& how, const Result&
         write_dose(input, *how.dose, result, folder, monitor);
     }
     if (how.material_dose && !how.flat_field) {
-        write_material_table(input, result, folder / material_table_name);
+        write_material_table(input, result, folder / input.table_name);
     }
 }
 
