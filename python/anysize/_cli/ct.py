@@ -168,7 +168,7 @@ def reconstruct(
         bool | None, _flag(_FDK, "Weights for an offset detector, in any method. Likewise.")
     ] = None,
     pad: Annotated[bool, _flag(_FDK, "Continue truncated rows before filtering.")] = True,
-    iterations: Annotated[int, _flag(_ITERATIVE, "At most so many.")] = 20,
+    iterations: Annotated[int, _flag(_ITERATIVE, "At most so many. FDK has none.")] = 20,
     init: Annotated[
         str | None, _flag(_ITERATIVE, "Start from fdk, multigrid or a volume.", metavar="FILE")
     ] = None,
