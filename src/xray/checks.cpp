@@ -9,6 +9,7 @@
 #include "runtime/dispatch.hpp"
 #include "runtime/shapes.hpp"
 #include "runtime/sizes.hpp"
+#include "xray/setup.hpp"
 
 namespace anysize::xray {
 namespace {
@@ -75,8 +76,7 @@ void check_spectrum(const Scene& scene) {
             (weight > 0 && high > most_energy_ev)) {
             throw InvalidInput(
                 fmt::format("In {}, a bin goes from {:g} to {:g} eV with the weight {:g}. Give "
-                            "rising energies up "
-                            "to {:g} eV, and weights from 0 up.",
+                            "rising energies up to {:g} eV, and weights from 0 up.",
                             spectrum.name, low, high, weight, most_energy_ev));
         }
         least = weight > 0 ? std::min(least, low) : least;
@@ -166,9 +166,7 @@ void check_detector(const Detector& detector) {
 
 /// Whether the detector enters the phantom's box: if not, some axis separates them.
 bool cuts(const Scene& scene, const View& view) {
-    const Shape& shape = scene.phantom.labels.shape;
-    const Vector half =
-        0.5 * (ct::vector_of(std::array{shape[0], shape[1], shape[2]}) * scene.phantom.voxel_cm);
+    const Vector half = 0.5 * size_of(scene.phantom);
     const Vector apart = view.detector - scene.phantom.corner_cm - half;
     std::vector<Vector> axes{cross(view.u, view.v)};
     for (const Vector edge : {Vector{1, 0, 0}, Vector{0, 1, 0}, Vector{0, 0, 1}}) {

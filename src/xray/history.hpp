@@ -121,11 +121,15 @@ public:
         Photon& photon = history_.photon;
         photon.ray = world_.emitter.emit(view(), history_.stream, world_.seed, photon.energy_ev);
         counters.emitted += world_.units.of(photon.energy_ev);
-        const Span inside = world_.voxels.crossing(photon.ray);
-        if (!(inside.width > 0)) {
+        const Point source = photon.ray.position;
+        const float length = world_.voxels.enter(photon.ray);
+        // It misses the phantom, or meets the detector first.
+        if (!(length > 0) ||
+            (is_behind(view(), photon.ray, length) &&
+             world_.panel.pixel_at(Panel::arrival(view(), photon.ray).position) >= 0)) {
+            photon.ray.position = source;
             return State::escaped;
         }
-        photon.ray.position = photon.ray.position + (inside.low * photon.ray.direction);
         return take_off();
     }
 
@@ -222,8 +226,8 @@ private:
             uniform_high((static_cast<std::uint32_t>(stream.history) + stream.draws) * 0x9E3779B9U);
         const float square = energy_ev * (energy_ev + (2 * earlier));
         Moments& moments = tally.moments[((thread_ & tally.copy_mask) * tally.bins) + bin];
-        add_to(moments.sum, world_.units.of(energy_ev, dither));
-        add_to(moments.squares, static_cast<Count>((square * world_.units.per_ev2) + dither));
+        add_to(moments.sum, tally.units.of(energy_ev, dither));
+        add_to(moments.squares, static_cast<Count>((square * tally.units.per_ev2) + dither));
     }
 
     ANYSIZE_HOST_DEVICE void detect() {

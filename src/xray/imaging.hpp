@@ -58,6 +58,11 @@ struct Ray {
     Point direction;
 };
 
+/// Whether the middle of a piece of a ray is past the detector's plane.
+ANYSIZE_HOST_DEVICE inline bool is_behind(const ViewEntry& view, Ray ray, float length) {
+    return dot(ray.position + (0.5F * length * ray.direction) - view.detector, view.normal) > 0;
+}
+
 struct Emitter {
     const SpectrumEntry* spectrum = nullptr;
     int bins = 0;

@@ -21,13 +21,14 @@ std::vector<float> widened(const std::vector<float>& values, int length, int str
 }  // namespace
 
 std::vector<Majorant> choose_majorants(const std::vector<float>& shares, Index cells,
-                                       Vector cell_cm, double typical) {
+                                       Vector cell_cm, double typical, double reach_cm) {
     const double diagonal =
         length(cell_cm * Vector{static_cast<double>(cells.x), static_cast<double>(cells.y),
                                 static_cast<double>(cells.z)});
     // Radii of 1, 2, 3, 5, 8, ... cells, and one that reaches out of the phantom from anywhere.
-    std::vector<double> radii{2 * diagonal};
-    const double shortest = std::min({cell_cm.x, cell_cm.y, cell_cm.z});
+    // None is so short that rounding would leave the photon where it was.
+    const double shortest = std::max(std::min({cell_cm.x, cell_cm.y, cell_cm.z}), 1e-5 * reach_cm);
+    std::vector<double> radii{2 * std::max(diagonal, shortest)};
     for (double count = 1; count * shortest < diagonal / 2; count = std::ceil(count * 1.5)) {
         radii.push_back(count * shortest * 0.999);
     }

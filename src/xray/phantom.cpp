@@ -2,17 +2,22 @@
 
 #include <fmt/format.h>
 
-#include <mutex>
+#include <numeric>
 
 #include "ct/vectors.hpp"
 #include "runtime/threads.hpp"
 #include "runtime/transfer.hpp"
+#include "xray/setup.hpp"
 
 namespace anysize::xray {
 namespace {
 
 /// The majorants then take at most 128 KiB, which stays in the first-level cache.
 constexpr int most_cells = 32;
+/// Cells times materials, so that a survey takes at most 16 MiB.
+constexpr Size most_cell_densities = Size{1} << 22;
+/// In a box of more mean free paths, most steps would be lost in a float32 position's rounding.
+constexpr double most_paths = 3e7;
 constexpr Size most_pairs = 1 << 16;
 constexpr Size byte_codes = 256;
 constexpr float most_density = 1e6F;
@@ -206,20 +211,35 @@ int bytes_for(Size pairs) {
     return pairs <= most_pairs ? 2 : 4;
 }
 
-Voxels grid_of(const Phantom& phantom, Vector origin) {
-    const auto point = [](Vector a) {
-        return Point{static_cast<float>(a.x), static_cast<float>(a.y), static_cast<float>(a.z)};
-    };
-    const auto shift = [](int length) {
-        return static_cast<int>(std::bit_width(static_cast<unsigned>((length - 1) / most_cells)));
+/// The greatest position along an axis that rounds to a place before its end.
+float last_inside(float corner, float per_cm, float extent) {
+    float inside = corner;
+    float outside = corner + (2 * extent / per_cm);
+    for (int halving = 0; halving < 64; ++halving) {
+        const float middle = std::midpoint(inside, outside);
+        ((middle - corner) * per_cm < extent ? inside : outside) = middle;
+    }
+    return inside;
+}
+
+Voxels grid_of(const Phantom& phantom, Vector origin, int materials) {
+    int cells = most_cells;
+    while (cells > 1 && Size{cells} * cells * cells * materials > most_cell_densities) {
+        cells /= 2;
+    }
+    const auto shift = [&](int length) {
+        return static_cast<int>(std::bit_width(static_cast<unsigned>((length - 1) / cells)));
     };
     const Shape& shape = phantom.labels.shape;
     Voxels voxels;
     const auto [x, y, z] = voxels.shape = {static_cast<int>(shape[2]), static_cast<int>(shape[1]),
                                            static_cast<int>(shape[0])};
     voxels.extent = {static_cast<float>(x), static_cast<float>(y), static_cast<float>(z)};
-    voxels.per_cm = point(Vector{1, 1, 1} / phantom.voxel_cm);
-    voxels.corner = point(phantom.corner_cm - origin);
+    voxels.per_cm = point_of(Vector{1, 1, 1} / phantom.voxel_cm);
+    voxels.corner = point_of(phantom.corner_cm - origin);
+    voxels.last = {last_inside(voxels.corner.x, voxels.per_cm.x, voxels.extent.x),
+                   last_inside(voxels.corner.y, voxels.per_cm.y, voxels.extent.y),
+                   last_inside(voxels.corner.z, voxels.per_cm.z, voxels.extent.z)};
     voxels.cell_shift = {shift(x), shift(y), shift(z)};
     voxels.cells = {((x - 1) >> shift(x)) + 1, ((y - 1) >> shift(y)) + 1,
                     ((z - 1) >> shift(z)) + 1};
@@ -234,10 +254,10 @@ PackedPhantom::PackedPhantom(Session& session, const Phantom* phantom, Vector or
     if (phantom == nullptr) {
         return;
     }
-    voxels = grid_of(*phantom, origin);
+    const int materials = tables.tables.material_count;
+    voxels = grid_of(*phantom, origin, materials);
     const Vector voxel = phantom->voxel_cm;
     voxel_cm3 = voxel.x * voxel.y * voxel.z;
-    const int materials = tables.tables.material_count;
     const Size cells = Size{voxels.cells.x} * voxels.cells.y * voxels.cells.z;
     const Reader reader(session, *phantom);
     const bool labels_are_codes = reader.labels.type == Type::byte && !reader.densities;
@@ -283,9 +303,16 @@ PackedPhantom::PackedPhantom(Session& session, const Phantom* phantom, Vector or
     }
 
     std::ranges::transform(found.sums, mass_g.begin(), [&](double sum) { return sum * voxel_cm3; });
-    const Vector extent{voxels.extent.x, voxels.extent.y, voxels.extent.z};
-    most_mass_path = std::max(std::ranges::max(found.densities), 1e-9) * length(extent * voxel);
+    const double diagonal = length(size_of(*phantom));
+    most_mass_path = std::max(std::ranges::max(found.densities), 1e-9) * diagonal;
     const std::vector<double> shares = tables.bound_by(found.densities);
+    if (const double most = tables.largest_in_spectrum(); most * diagonal > most_paths) {
+        throw InvalidInput(fmt::format(
+            "The shortest mean free path is {:.3g} cm, too short to follow in a phantom of {:.3g} "
+            "cm. Check that densities, which reach {:g}, are in g/cm³, or cut the spectrum's "
+            "lowest energies.",
+            1 / most, diagonal, std::ranges::max(found.densities)));
+    }
     std::vector<float> cell_shares(cells);
     for (Size i = 0; i < cells * materials; ++i) {
         float& share = cell_shares[i / materials];
@@ -298,7 +325,7 @@ PackedPhantom::PackedPhantom(Session& session, const Phantom* phantom, Vector or
     majorants = choose_majorants(
         cell_shares, voxels.cells,
         {std::ldexp(voxel.x, shift.x), std::ldexp(voxel.y, shift.y), std::ldexp(voxel.z, shift.z)},
-        tables.largest[mean_node]);
+        tables.largest[mean_node], length(phantom->corner_cm - origin) + diagonal);
 }
 
 Substance PackedPhantom::at(Size number) const {

@@ -25,8 +25,9 @@ public:
 };
 
 /// For each cell, the majorant that takes a photon farthest in one step. `shares` is each cell's
-/// own share of the phantom's largest attenuation, which is `typical` at the mean energy.
+/// own share of the phantom's largest attenuation, which is `typical` at the mean energy. No
+/// voxel is farther from the origin than `reach_cm`.
 std::vector<Majorant> choose_majorants(const std::vector<float>& shares, Index cells,
-                                       Vector cell_cm, double typical);
+                                       Vector cell_cm, double typical, double reach_cm);
 
 }  // namespace anysize::xray

@@ -68,11 +68,10 @@ ANYSIZE_HOST_DEVICE inline float primary_ray(const World& world, const Tracing& 
 ANYSIZE_HOST_DEVICE inline void weigh_ray(const World& world, const Tracing& tracing, Size i) {
     const Voxels& voxels = world.voxels;
     Ray ray;
-    const Span inside = primary_ray(world, tracing, i, ray) > 0 ? voxels.crossing(ray) : Span{};
-    if (!(inside.width > 0)) {
+    const float inside = primary_ray(world, tracing, i, ray) > 0 ? voxels.enter(ray) : 0;
+    if (!(inside > 0) || is_behind(world.views[tracing.view], ray, inside)) {
         return;
     }
-    ray.position = ray.position + (inside.low * ray.direction);
     const Point from = voxels.place_of(ray.position);
     const Point along = ray.direction * voxels.per_cm;
     const auto to_face = [](int index, float start, float slope) {

@@ -19,8 +19,18 @@ constexpr double most_ray_side = 8;
 constexpr double least_image_side = 256;
 
 float narrow(double value) { return static_cast<float>(value); }
-Point point_of(Vector a) { return {narrow(a.x), narrow(a.y), narrow(a.z)}; }
 float inverse_of(double path) { return path > 0 ? narrow(1 / path) : 0; }
+
+Vector origin_of(const Scene& scene) {
+    const Vector half = 0.5 * size_of(scene.phantom);
+    const Vector centre = scene.phantom.corner_cm + half;
+    const auto middle = [](const View& view) { return 0.5 * (view.source + view.detector); };
+    const bool near = std::ranges::any_of(scene.views, [&](const View& view) {
+        return length(centre - middle(view)) <
+               (4 * length(view.detector - view.source)) + length(half);
+    });
+    return near ? centre : middle(scene.views[0]);
+}
 
 Panel panel_of(const Detector& detector) {
     const Detector::Grid& grid = detector.grid;
@@ -64,8 +74,15 @@ void shape_cone(const View& view, ViewEntry& entry) {
 
 }  // namespace
 
+Point point_of(Vector a) { return {narrow(a.x), narrow(a.y), narrow(a.z)}; }
+
+Vector size_of(const Phantom& phantom) {
+    const Shape& shape = phantom.labels.shape;
+    return ct::vector_of(std::array{shape[0], shape[1], shape[2]}) * phantom.voxel_cm;
+}
+
 Setup::Setup(const Scene& scene, const SimulateOptions& how)
-    : origin(0.5 * (scene.views[0].source + scene.views[0].detector)),
+    : origin(origin_of(scene)),
       emitter{.parallel = scene.source.beam == ct::Beam::parallel,
               .spot_sigma = narrow(scene.source.spot_fwhm_cm / sigmas_in_fwhm),
               .blur = narrow(scene.source.blur_radians),
@@ -130,7 +147,7 @@ void set_geometry(Scene& scene, const ct::Geometry& geometry, ct::Pair covered) 
                                        covered[0], covered[1]));
     }
     scene.phantom.voxel_cm = cm_per_mm * ct::vector_of(geometry.d_voxel);
-    scene.phantom.corner_cm = -0.5 * (ct::vector_of(geometry.n_voxel) * scene.phantom.voxel_cm);
+    scene.phantom.corner_cm = -0.5 * size_of(scene.phantom);
     scene.source.beam = geometry.mode;
     Detector& detector = scene.detector;
     detector.rows = geometry.n_detector[0];

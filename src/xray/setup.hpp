@@ -6,11 +6,17 @@
 
 namespace anysize::xray {
 
+Point point_of(Vector a);
+
+/// Of its box, in centimetres.
+Vector size_of(const Phantom& phantom);
+
 struct Setup {
     /// For a checked scene.
     Setup(const Scene& scene, const SimulateOptions& how);
 
-    /// Kernels measure from here, between source and detector, where float32 serves them best.
+    /// Kernels measure from here, where float32 serves them best: the phantom's centre or, if that
+    /// is far from the beam, the beam's.
     Vector origin;
     Emitter emitter;  ///< Without its spectrum.
     Panel panel;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <deque>
 #include <numeric>
+#include <span>
 
 #include "runtime/threads.hpp"
 #include "runtime/transfer.hpp"
@@ -26,11 +27,18 @@ double seconds_since(Clock::time_point start) {
     return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-Size histories_of(const Scene& scene, const SimulateOptions& how, Size view) {
-    const double count = how.histories > 0
-                             ? static_cast<double>(how.histories) * scene.views[view].history_factor
-                             : unlimited_histories / static_cast<double>(scene.views.size());
-    return std::max<Size>(std::llround(count), 1);
+/// The most for each view.
+std::vector<Size> histories_of(const Scene& scene, const SimulateOptions& how) {
+    double factors = 1e-9;
+    std::ranges::for_each(scene.views, [&](const View& view) { factors += view.history_factor; });
+    const double each =
+        how.histories > 0 ? static_cast<double>(how.histories) : unlimited_histories / factors;
+    std::vector<Size> counts;
+    counts.reserve(scene.views.size());
+    for (const View& view : scene.views) {
+        counts.push_back(std::max<Size>(std::llround(each * view.history_factor), 1));
+    }
+    return counts;
 }
 
 /// A history scores at most its energy, or a few times that with forced weights.
@@ -74,7 +82,7 @@ public:
         }
     }
 
-    Result run() {
+    Result run(const std::vector<Size>& limits) {
         Session& session = *session_;
         const Size views = std::ssize(scene_->views);
         const Size bricks = plan_.bricks(*model_);
@@ -92,9 +100,9 @@ public:
         session.monitor().begin("Simulating",
                                 how.seconds || how.uncertainty ? 0 : model_->histories);
         for (Size first = 0, count = 0; first < views; first += count) {
-            const Size most = histories_of(*scene_, how, first);
-            for (count = 1; count < std::min(plan_.views, views - first) &&
-                            histories_of(*scene_, how, first + count) == most;) {
+            const Size most = limits[first];
+            for (count = 1;
+                 count < std::min(plan_.views, views - first) && limits[first + count] == most;) {
                 ++count;
             }
             run_group(first, count, most);
@@ -113,7 +121,7 @@ private:
     /// Of the one view that is running.
     [[nodiscard]] double median_uncertainty(Size histories) const {
         const Size pixels = model_->pixels();
-        const int first_channel = model_->forced() ? 1 : 0;
+        const int first_channel = model_->forced() && !model_->how.flat_field ? 1 : 0;
         std::vector<float> errors;
         for (Size pixel = 0; pixel < pixels; ++pixel) {
             Moments total;
@@ -121,7 +129,7 @@ private:
                 total.sum += sums_.images[(channel * pixels) + pixel].sum;
                 total.squares += sums_.images[(channel * pixels) + pixel].squares;
             }
-            if (const Estimate estimate(total, model_->units, static_cast<double>(histories));
+            if (const Estimate estimate(total, image_units_, static_cast<double>(histories));
                 total.sum > 0) {
                 errors.push_back(static_cast<float>(std::sqrt(estimate.variance) / estimate.mean));
             }
@@ -148,18 +156,57 @@ private:
         return growth * static_cast<double>(histories);
     }
 
+    /// Images are tallied in the finest units that their histories so far allow, since a forced
+    /// score can be tiny.
+    void run_round(Size count, Size done, Size goal, bool tallies_dose) {
+        const Units units = units_for(static_cast<double>(goal), model_->tables.most_ev);
+        if (done > 0) {
+            const auto coarser = [](Count sum, float from, float to) {
+                const int bits = std::ilogb(from / to);
+                return (sum + ((Count{1} << bits) / 2)) >> bits;
+            };
+            for (Moments& sum : std::span(sums_.images, count * planes_)) {
+                sum = {coarser(sum.sum, image_units_.per_ev, units.per_ev),
+                       coarser(sum.squares, image_units_.per_ev2, units.per_ev2)};
+            }
+        }
+        image_units_ = units;
+        Round round{count, done, goal - done, units, tallies_dose};
+        on_workers([&](Worker& worker) { worker.run(round); });
+        dose_histories_ += tallies_dose ? count * (goal - done) : 0;
+    }
+
+    /// Runs one view until its rule stops it. The doses must not lean towards the views that take
+    /// longest, so each adds as many histories to them as the first did, and more only to its
+    /// image.
+    Size run_to_rule(Size most) {
+        const auto start = Clock::now();
+        Size done = 0;
+        Size goal = std::clamp(first_per_pixel * model_->pixels(), least_first, most_first);
+        if (exposure_) {
+            goal = std::max<Size>(std::llround(*exposure_ * static_cast<double>(most)), 1);
+        }
+        while ((goal = std::min(goal, most)) > done) {
+            run_round(1, done, goal, !exposure_ || done == 0);
+            done = goal;
+            goal = exposure_ && !model_->how.uncertainty
+                       ? 0
+                       : static_cast<Size>(goal_after(done, seconds_since(start)));
+        }
+        if (!exposure_ && most > 1 && !model_->how.flat_field) {
+            exposure_ = static_cast<double>(done) / static_cast<double>(most);
+        }
+        return done;
+    }
+
     void run_group(Size first, Size count, Size most) {
         const auto start = Clock::now();
-        const Size pixels = model_->pixels();
-        const bool stops = model_->how.seconds || model_->how.uncertainty;
         on_workers([&](Worker& worker) { worker.set_views(first, count); });
-        Size done = 0;
-        Size goal = stops ? std::clamp(first_per_pixel * pixels, least_first, most_first) : most;
-        while ((goal = std::min(goal, most)) > done) {
-            Round round{count, done, goal - done};
-            on_workers([&](Worker& worker) { worker.run(round); });
-            done = goal;
-            goal = stops ? static_cast<Size>(goal_after(done, seconds_since(start))) : 0;
+        Size done = most;
+        if (model_->how.seconds || model_->how.uncertainty) {
+            done = run_to_rule(most);
+        } else {
+            run_round(count, 0, most, true);
         }
         result_.histories.insert(result_.histories.end(), count, done);
 
@@ -170,7 +217,7 @@ private:
         float* errors = result_.image_uncertainty.as<float>() + (first * planes_);
         parallel_ranges(count * planes_, grain, [&](Size begin, Size end) {
             for (Size bin = begin; bin < end; ++bin) {
-                const Estimate estimate(std::exchange(sums_.images[bin], {}), model_->units,
+                const Estimate estimate(std::exchange(sums_.images[bin], {}), image_units_,
                                         static_cast<double>(done));
                 means[bin] = static_cast<float>(estimate.mean / pixel_cm2);
                 errors[bin] = static_cast<float>(std::sqrt(estimate.variance) / pixel_cm2);
@@ -249,13 +296,14 @@ private:
                           mean(sums_.counters.escaped), result_.energy.detected / histories};
         result_.material_mass_g = model_->phantom.mass_g;
         for (std::size_t material = 0; material < material_sums.size(); ++material) {
-            const Estimate estimate(material_sums[material], model_->units, histories);
+            const Estimate estimate(material_sums[material], model_->units,
+                                    static_cast<double>(dose_histories_));
             const double mass_g = std::max(result_.material_mass_g[material], 1e-300);
             result_.material_dose.push_back(estimate.mean / mass_g);
             result_.material_dose_uncertainty.push_back(std::sqrt(estimate.variance) / mass_g);
         }
         if (result_.dose) {
-            conclude_voxels(histories);
+            conclude_voxels(static_cast<double>(dose_histories_));
         }
         const Worker& slowest =
             *std::ranges::max_element(workers_, {}, &Worker::longest_launch_seconds);
@@ -273,6 +321,10 @@ private:
     Tensor image_sums_;
     Tensor dose_sums_;
     Sums sums_;
+    Units image_units_;
+    /// The part of its limit that the first view ran before it stopped.
+    std::optional<double> exposure_;
+    Size dose_histories_ = 0;
     std::deque<Worker> workers_;
 };
 
@@ -283,10 +335,14 @@ Outcome<Result> simulate(const Scene& scene, const SimulateOptions& how, bool pl
     check(scene, how);
     const Setup setup(scene, how);
     HostTables tables(scene, how.scoring == Scoring::forced && !plan_only);
-    Size histories = 0;
-    for (Size view = 0; view < std::ssize(scene.views); ++view) {
-        histories += histories_of(scene, how, view);
+    const std::vector<Size> asked = histories_of(scene, how);
+    std::vector<Size> limits = asked;
+    for (std::size_t view = 0; how.flat_field && view < limits.size(); ++view) {
+        if (setup.views[view].traces_primaries) {  // Its histories only give the energy balance.
+            limits[view] = std::min(limits[view], least_first);
+        }
     }
+    const Size histories = std::accumulate(limits.begin(), limits.end(), Size{0});
     DoseRegion region;
     if (how.dose && !how.flat_field) {
         const auto index = [](const std::array<Size, 3>& zyx) {
@@ -305,7 +361,11 @@ Outcome<Result> simulate(const Scene& scene, const SimulateOptions& how, bool pl
                                     setup.origin, tables);
         const Units units = units_for(static_cast<double>(histories), tables.most_ev);
         const Model model{how, setup, tables, phantom, units, region, histories};
-        return Simulation(session, scene, model).run();
+        Result result = Simulation(session, scene, model).run(limits);
+        if (!how.seconds && !how.uncertainty) {
+            result.histories = asked;
+        }
+        return result;
     });
 }
 

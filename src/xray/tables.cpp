@@ -13,8 +13,43 @@ namespace {
 /// The grid is as fine as MC-GPU's, unless that would crowd the voxels out of the cache.
 constexpr double finest_step_ev = 5;
 constexpr double most_steps = 8192;
-/// Two Gauss points for each piece of a bin of at most this width.
-constexpr double piece_ev = 1000;
+/// The spectrum's quadrature has pieces whose ends are in this ratio, and cuts them at absorption
+/// edges. Its error is then about 1e-4 behind ten mean free paths.
+constexpr double piece_ratio = 1.03;
+/// Compton scattering is left out where fewer of its trials would succeed.
+constexpr double least_success = 1e-4;
+
+/// Photons in a piece of the spectrum, by their energy above its start.
+struct Piece {
+    std::array<double, 4> moments{};
+
+    void add(double low_ev, double width_ev, double weight) {
+        for (const double side : {-1, 1}) {
+            const double x = low_ev + (width_ev * (1 + (side / std::numbers::sqrt3)) / 2);
+            for (double term = weight / 2; double& moment : moments) {
+                moment += std::exchange(term, term * x);
+            }
+        }
+    }
+
+    /// Gauss's points and their weights: two lines with the same moments, or one.
+    [[nodiscard]] std::vector<std::pair<double, double>> lines() const {
+        const auto [weight, first, second, third] = moments;
+        if (weight == 0) {
+            return {};
+        }
+        const double mean = first / weight;
+        const double variance = (second / weight) - (mean * mean);
+        if (variance < 0.01) {
+            return {{mean, weight}};
+        }
+        const double lean =
+            ((third / weight) - (mean * mean * mean) - (3 * mean * variance)) / (2 * variance);
+        const double half = std::sqrt((lean * lean) + variance);
+        return {{mean + lean - half, weight * (half + lean) / (2 * half)},
+                {mean + lean + half, weight * (half - lean) / (2 * half)}};
+    }
+};
 
 Material::Row row_at(const std::vector<Material::Row>& rows, double energy_ev) {
     const auto above = std::ranges::upper_bound(rows.begin() + 1, rows.end() - 1, energy_ev, {},
@@ -34,25 +69,34 @@ double reach_of(const std::vector<Material::FormNode>& form, double x2) {
         ->cumulative;
 }
 
-/// The integral over all directions of `klein_nishina` times the chance that a trial succeeds.
-double compton_integral(const std::vector<Material::Shell>& shells, float energy_ev) {
-    constexpr int steps = 256;
+/// The chance that a trial of Compton scattering at this angle frees an electron.
+double success_of(const std::vector<Material::Shell>& shells, float energy_ev, float versine) {
     double electrons = 0;
-    double sum = 0;
+    double freed = 0;
     for (const Material::Shell& shell : shells) {
         electrons += shell.electrons;
-        for (int step = 0; step < steps && energy_ev > shell.ionisation_ev; ++step) {
-            const double half_sine = (step + 0.5) / steps;  // which resolves small angles
-            const auto versine = static_cast<float>(2 * half_sine * half_sine);
+        if (energy_ev > shell.ionisation_ev) {
             const double most =
                 most_momentum(energy_ev, versine, static_cast<float>(shell.ionisation_ev));
             const double edge = std::numbers::sqrt2 * (0.5 + (shell.profile * std::abs(most)));
             const double tail = std::exp(0.5 - (edge * edge)) / 2;
-            sum += shell.electrons * (most > 0 ? 1 - tail : tail) *
-                   klein_nishina(energy_ev, versine) * 4 * half_sine / steps;
+            freed += shell.electrons * (most > 0 ? 1 - tail : tail);
         }
     }
-    return 2 * std::numbers::pi * sum / electrons;
+    return freed / electrons;
+}
+
+/// The integral over all directions of `klein_nishina` times the chance that a trial succeeds.
+double compton_integral(const std::vector<Material::Shell>& shells, float energy_ev) {
+    constexpr int steps = 256;
+    double sum = 0;
+    for (int step = 0; step < steps; ++step) {
+        const double half_sine = (step + 0.5) / steps;  // which resolves small angles
+        const auto versine = static_cast<float>(2 * half_sine * half_sine);
+        sum += success_of(shells, energy_ev, versine) * klein_nishina(energy_ev, versine) * 4 *
+               half_sine / steps;
+    }
+    return 2 * std::numbers::pi * sum;
 }
 
 }  // namespace
@@ -148,6 +192,7 @@ HostTables::HostTables(const Scene& scene, bool forced) {
     parallel_for(tables.material_count, thread_count(), [&](Size index, int /*worker*/) {
         add_material(scene.materials[index], static_cast<int>(index), forced);
     });
+    add_points(scene.spectrum);
 }
 
 void HostTables::add_spectrum(const Spectrum& given) {
@@ -160,33 +205,72 @@ void HostTables::add_spectrum(const Spectrum& given) {
     for (auto bin = bins.begin(); const Alias& alias : alias_table(weights)) {
         const double width = bin->high_ev - bin->low_ev;
         spectrum.push_back({alias, static_cast<float>(bin->low_ev), static_cast<float>(width)});
-        const int pieces = static_cast<int>(width / piece_ev) + 1;
-        for (int point = 0; point < 2 * pieces; ++point) {
-            const int piece = point / 2;
-            const double offset = (point % 2 == 0 ? -0.5 : 0.5) / std::numbers::sqrt3;
-            const double energy_ev = bin->low_ev + (width * (piece + 0.5 + offset) / pieces);
-            const double share = energy_ev * bin->weight / total / (2 * pieces);
-            point_nodes.push_back(tables.node_of(static_cast<float>(energy_ev)));
-            point_energies.push_back(static_cast<float>(share));
-            mean_ev += share;
-        }
+        mean_ev += (bin->low_ev + (width / 2)) * (bin->weight / total);
         ++bin;
     }
 }
 
+void HostTables::add_points(const Spectrum& given) {
+    std::vector<double> starts{0};
+    const auto has_edge = [&](Size node) {
+        return std::ranges::any_of(
+            std::span(attenuation).subspan(node * materials.size(), materials.size()),
+            [](Attenuation entry) { return entry.rise > 1e-4F * entry.value; });
+    };
+    for (Size node = 1; node < std::ssize(largest); ++node) {
+        if (energy_at(node) > piece_ratio * starts.back() || has_edge(node - 1) || has_edge(node)) {
+            starts.push_back(energy_at(node));
+        }
+    }
+    starts.push_back(2 * most_energy_ev);
+    double total = 0;
+    std::ranges::for_each(given.bins, [&](const Spectrum::Bin& bin) { total += bin.weight; });
+    std::vector<Piece> pieces(starts.size() - 1);
+    for (const auto& [low, high, weight] : given.bins) {
+        for (auto i = std::ranges::upper_bound(starts, low) - starts.begin() - 1;
+             weight > 0 && starts[i] <= high; ++i) {
+            const double from = std::max(low, starts[i]);
+            const double width = std::min(high, starts[i + 1]) - from;
+            pieces[i].add(from - starts[i], width,
+                          weight / total * (high > low ? width / (high - low) : 1));
+        }
+    }
+    for (std::size_t i = 0; i < pieces.size(); ++i) {
+        for (const auto& [above_ev, weight] : pieces[i].lines()) {
+            const double energy_ev = std::min(starts[i] + above_ev, most_ev);
+            point_nodes.push_back(tables.node_of(static_cast<float>(energy_ev)));
+            point_energies.push_back(static_cast<float>(weight * energy_ev));
+        }
+    }
+}
+
+double HostTables::energy_at(Size node) const {
+    return tables.least_ev + (static_cast<double>(node) / tables.nodes_per_ev);
+}
+
+double HostTables::largest_in_spectrum() const {
+    const float least_ev = std::ranges::min(spectrum, {}, &SpectrumEntry::low_ev).low_ev;
+    return std::ranges::max(
+        std::span(largest).subspan(static_cast<Size>(tables.node_of(least_ev))));
+}
+
 void HostTables::add_material(const Material& material, int index, bool forced) {
     constexpr int intervals = 64;
-    const auto energy_at = [&](Size node) {
-        return tables.least_ev + (static_cast<double>(node) / tables.nodes_per_ev);
-    };
     const double span = std::log(energy_at(std::ssize(largest)) / tables.least_ev);
     std::vector<double> integrals(intervals + 1, 1);
     for (int i = 0; forced && i <= intervals; ++i) {
         integrals[i] = compton_integral(
             material.shells, static_cast<float>(tables.least_ev * std::exp(span * i / intervals)));
     }
-    const double loosest =
-        std::ranges::min(material.shells, {}, &Material::Shell::ionisation_ev).ionisation_ev;
+    // Trials would never end if hardly an electron could be freed. A node serves the energies from
+    // half a step below it, and none below the first node.
+    Size first_compton = 0;
+    while (first_compton < std::ssize(largest) &&
+           success_of(material.shells,
+                      static_cast<float>(energy_at(std::max<Size>(first_compton - 1, 0))),
+                      1) < least_success) {
+        ++first_compton;
+    }
     const auto total = [](const Material::Row& row) {
         return row.rayleigh + row.compton + row.photoelectric;
     };
@@ -199,8 +283,7 @@ void HostTables::add_material(const Material& material, int index, bool forced) 
         const double place = std::log(row.energy_ev / tables.least_ev) / span * intervals;
         const auto below = static_cast<int>(place);
         const double integral = std::lerp(integrals[below], integrals[below + 1], place - below);
-        // Trials of Compton scattering would never end if no electron could be freed.
-        const double compton = row.energy_ev > 2 * loosest + 100 ? row.compton : 0;
+        const double compton = node >= first_compton ? row.compton : 0;
         const double all = std::max(total(row), 1e-300);
         chances[entry] = {static_cast<float>(compton / all), static_cast<float>(row.rayleigh / all),
                           static_cast<float>(

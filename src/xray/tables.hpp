@@ -19,6 +19,9 @@ struct HostTables {
     /// of that at any energy, for a density of 1.
     std::vector<double> bound_by(const std::vector<double>& densities);
 
+    /// The greatest of `largest` at the energies that are emitted.
+    [[nodiscard]] double largest_in_spectrum() const;
+
     Tables tables;  ///< Without its pointers.
     double mean_ev = 0;
     double most_ev = 0;
@@ -35,7 +38,9 @@ struct HostTables {
     std::vector<float> point_energies;
 
 private:
+    [[nodiscard]] double energy_at(Size node) const;
     void add_spectrum(const Spectrum& given);
+    void add_points(const Spectrum& given);
     void add_material(const Material& material, int index, bool forced);
 };
 

@@ -24,7 +24,8 @@ Worker::Worker(Session& session, Device& device, const Model& model, const Plan&
       sums_(&sums),
       buffers_(device.reserve(plan.buffers(model))),
       history_pace_{first_items_per_multiprocessor * device.slot().profile.multiprocessors},
-      ray_pace_(history_pace_) {
+      weighing_pace_(history_pace_),
+      attenuating_pace_(history_pace_) {
     world_.seed = model.how.seed;
     world_.voxels = model.phantom.voxels;
     world_.tables = model.tables.tables;
@@ -60,7 +61,8 @@ Tally Worker::tally(std::string_view name, Size bins) {
     if (bins > 0) {
         device_->set_bytes(array.data(), 0, array.bytes());
     }
-    return {array.as<Moments>(), bins, static_cast<unsigned>(plan_->copies_of(bins) - 1)};
+    return {array.as<Moments>(), bins, static_cast<unsigned>(plan_->copies_of(bins) - 1),
+            model_->units};
 }
 
 /// Moves the first `bins` of each copy to the host's sums.
@@ -133,17 +135,22 @@ void Worker::paced(Pace& pace, Size items, const std::function<void()>& queue) {
     session_->monitor().poll();
 }
 
-void Worker::launch(const Batch& batch) {
+void Worker::launch(const Round& round, const Batch& batch) {
+    World world = world_;
+    world.images.units = round.image_units;
+    if (!round.tallies_dose) {
+        world.material_dose = world.voxel_dose = {};
+    }
     // Most queued histories may be for other bricks, so their launches say little about the pace.
     Pace unchanged = history_pace_;
     paced(batch.queue == nullptr ? history_pace_ : unchanged, batch.end - batch.begin, [&] {
         if constexpr (ANYSIZE_WITH_CUDA != 0) {
             if (device_->slot().is_gpu()) {
-                transport_on_gpu(*device_, world_, batch);
+                transport_on_gpu(*device_, world, batch);
                 return;
             }
         }
-        transport_on_cpu(*device_, world_, batch);
+        transport_on_cpu(*device_, world, batch);
     });
     if (plan_->queue > 0) {
         device_->read_back(&counters_, world_.counters, sizeof counters_);
@@ -167,8 +174,8 @@ void Worker::admit(Round& round, void* parking) {
             return;
         }
         const Size end = std::min(begin + count, total);
-        launch(
-            {nullptr, begin, end, round.first_history, round.per_view, parking, model_->forced()});
+        launch(round, {nullptr, begin, end, round.first_history, round.per_view, parking,
+                       model_->forced()});
         session_->monitor().advance(end - begin);
     }
 }
@@ -181,11 +188,11 @@ void Worker::run(Round& round) {
         device_->set_bytes(&world_.counters->parked, 0,
                            sizeof(Counters) - offsetof(Counters, parked));
         for (Size begin = 0; begin < waiting; begin += history_pace_.items) {
-            launch({.queue = queues[0],
-                    .begin = begin,
-                    .end = std::min(begin + history_pace_.items, waiting),
-                    .parking = queues[1],
-                    .forced = model_->forced()});
+            launch(round, {.queue = queues[0],
+                           .begin = begin,
+                           .end = std::min(begin + history_pace_.items, waiting),
+                           .parking = queues[1],
+                           .forced = model_->forced()});
         }
         admit(round, queues[1]);
         if (counters_.parked == 0) {
@@ -214,9 +221,10 @@ void Worker::trace(int view, Size first_pixel, Size pixels, float* means, float*
                           .mean_ev = static_cast<float>(model_->tables.mean_ev),
                           .fluences = fluences.as<float>()};
     const auto for_rays = [&](bool weighs) {
+        Pace& pace = weighs ? weighing_pace_ : attenuating_pace_;
         for (Size begin = 0, end = 0; begin < tracing.rays; begin = end) {
-            end = std::min(begin + ray_pace_.items, tracing.rays);
-            paced(ray_pace_, end - begin, [&] {
+            end = std::min(begin + pace.items, tracing.rays);
+            paced(pace, end - begin, [&] {
                 if constexpr (ANYSIZE_WITH_CUDA != 0) {
                     if (device_->slot().is_gpu()) {
                         trace_on_gpu(*device_, world_, tracing, weighs, begin, end);

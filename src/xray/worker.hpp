@@ -22,6 +22,8 @@ struct Round {
     Size views = 0;
     Size first_history = 0;
     Size per_view = 0;
+    Units image_units{};
+    bool tallies_dose = true;
     std::atomic<Size> taken = 0;  ///< Devices take them as they are ready.
 };
 
@@ -53,7 +55,7 @@ private:
     void drain(const Tally& tally, Size bins, Moments* sums);
     void make_resident(Size brick);
     void drain_dose();
-    void launch(const Batch& batch);
+    void launch(const Round& round, const Batch& batch);
     void paced(Pace& pace, Size items, const std::function<void()>& queue);
     void admit(Round& round, void* parking);
 
@@ -67,7 +69,8 @@ private:
     Counters counters_;  ///< After the last launch.
     Size brick_ = -1;
     Pace history_pace_;
-    Pace ray_pace_;
+    Pace weighing_pace_;
+    Pace attenuating_pace_;
     Size launches_ = 0;
     double longest_launch_ = 0;
 };

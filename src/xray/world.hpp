@@ -50,6 +50,7 @@ struct Voxels {
     Point extent;  ///< The shape again.
     Point per_cm;
     Point corner;
+    Point last;  ///< The greatest position whose place is inside.
 
     Index cell_shift;
     Index cells;
@@ -98,6 +99,25 @@ struct Voxels {
         clip(from.z, along.z, extent.z);
         return {enters, leaves - enters};
     }
+
+    /// Moves a ray to where it enters the box, and gives its length inside: above 0 unless it
+    /// misses. It comes near first, since a long way is rounded by more than a dense voxel's mean
+    /// free path.
+    ANYSIZE_HOST_DEVICE float enter(Ray& ray) const {
+        const Span rough = crossing(ray);
+        if (!(rough.width > 0)) {
+            return 0;
+        }
+        ray.position = ray.position + (0.99999F * rough.low * ray.direction);
+        const Span inside = crossing(ray);
+        if (inside.width > 0) {
+            const Point at = ray.position + (inside.low * ray.direction);
+            ray.position = {lesser(greater(at.x, corner.x), last.x),
+                            lesser(greater(at.y, corner.y), last.y),
+                            lesser(greater(at.z, corner.z), last.z)};
+        }
+        return inside.width;
+    }
 };
 
 /// A mass attenuation coefficient at a node of the energy grid, and its rise to the next.
@@ -145,13 +165,13 @@ ANYSIZE_HOST_DEVICE inline Count add_to(Count& sum, Count amount) {
 #endif
 }
 
-/// Sums over histories of a score and of its square, in whole numbers of the job's `Units`.
+/// Sums over histories of a score and of its square, in whole numbers of `Units`.
 struct alignas(16) Moments {
     Count sum = 0;
     Count squares = 0;
 };
 
-/// Powers of two, as large as the job's histories allow without overflow.
+/// Powers of two, as large as the histories allow without overflow.
 struct Units {
     float per_ev = 1;
     float per_ev2 = 1;
@@ -166,6 +186,7 @@ struct Tally {
     Moments* moments = nullptr;
     Size bins = 0;
     unsigned copy_mask = 0;
+    Units units{};
 
     ANYSIZE_HOST_DEVICE explicit operator bool() const { return moments != nullptr; }
 };
@@ -204,7 +225,7 @@ struct World {
     Panel panel;
     const ViewEntry* views = nullptr;  ///< Those of the group that is running.
 
-    Units units;
+    Units units;   ///< Of the counters.
     Tally images;  ///< [view][channel][pixel]
     Tally material_dose;
     Tally voxel_dose;

@@ -5,15 +5,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 import anysize
 from anysize import InvalidInput, ct, xray
 from dense_support import assert_within, minimum_budget
-from xray_support import LINES, bone, geometry_of, mixed_scene, slab, totals, water, z_scores
-
-SCORINGS = ["analog", "forced"]
-
-
-def attenuation(material, kev):
-    """In 1/cm."""
-    rows = anysize._tensors.to_numpy(material._tables(1, 120).rows)
-    return material.density * np.interp(1000 * np.asarray(kev), rows[:, 0], rows[:, 1:].sum(axis=1))
+from xray_support import (
+    LINES,
+    SCORINGS,
+    attenuation,
+    bone,
+    geometry_of,
+    mixed_scene,
+    slab,
+    totals,
+    water,
+    z_scores,
+)
 
 
 @pytest.mark.parametrize("scoring", SCORINGS)

@@ -5,7 +5,9 @@ import functools
 import numpy as np
 
 from anysize import ct, xray
+from anysize._tensors import to_numpy
 
+SCORINGS = ["analog", "forced"]
 LINES = xray.Spectrum([35, 50, 70], [1, 2, 1])
 
 
@@ -17,6 +19,12 @@ def water():
 @functools.cache
 def bone():
     return xray.Material("bone")
+
+
+def attenuation(material, kev):
+    """In 1/cm."""
+    rows = to_numpy(material._tables(1, max(np.max(kev), 120)).rows)
+    return material.density * np.interp(1000 * np.asarray(kev), rows[:, 0], rows[:, 1:].sum(axis=1))
 
 
 def geometry_of(shape, voxel_mm, pixels, pixel_mm, **changes):

@@ -29,9 +29,11 @@ struct Region {
 struct SimulateOptions {
     /// For each view. With `seconds` or `uncertainty`, the most, and 0 then sets no limit.
     Size histories = 0;
-    std::optional<double> seconds{};  ///< A view stops after about this long.
+    /// The first view stops after about this long, and the others run as many histories.
+    std::optional<double> seconds{};
     /// A view stops when the median relative uncertainty of its pixels is this small. That is of
-    /// their total or, with forced scoring, of their scatter.
+    /// their total or, with forced scoring, of their scatter. It runs no fewer histories than the
+    /// first view, and only that many add to the doses.
     std::optional<double> uncertainty{};
     std::uint64_t seed = 0;
     Scoring scoring = Scoring::analog;

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +18,7 @@ from anysize._job import PathLike, to_path
 
 LEAST_KEV, MOST_KEV = 1, 800  # of xraylib's cross sections
 _STEP_EV = 5
+_THIN_RATIO = 1.004  # of a scene's rows, between which lines are right to 3e-5
 _MC_IN_ATOMIC_UNITS = 137.036
 _SHELLS = 29  # K to Q1, as xraylib numbers them
 _VALENCE_EV = 10  # for a shell that xraylib has no edge for
@@ -67,6 +69,23 @@ def _mixed(parts: Mapping[str, float]) -> dict[int, float]:
         for z, fraction in _looked_up(name)[0].items() if weight else ():
             fractions[z] = fractions.get(z, 0) + fraction * weight / total
     return fractions
+
+
+@functools.lru_cache(maxsize=32)
+def _coefficients(z: int, least_kev: float, steps: int) -> NDArray[np.float64]:
+    """An element's Rayleigh, Compton and photoelectric cm²/g, with a row for each step."""
+    import xraylib_np
+
+    kev = np.minimum(least_kev + _STEP_EV * np.arange(steps + 1.0) / 1000, MOST_KEV)
+    kinds = xraylib_np.CS_Rayl, xraylib_np.CS_Compt, xraylib_np.CS_Photo
+    return np.column_stack([kind(np.array([z]), kev)[0] for kind in kinds])
+
+
+def _thinned(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Without the rows that their neighbours imply. Those around an absorption edge stay."""
+    bands = np.floor(np.log(rows[:, 0]) / math.log(_THIN_RATIO))
+    edges = np.diff(rows[:, 3]) > 0
+    return rows[np.append(edges | (np.diff(bands) > 0), True) | np.insert(edges, 0, True)]
 
 
 def _shells(atoms: dict[int, float]) -> NDArray[np.float64]:
@@ -146,7 +165,7 @@ class Material:
 
         write_material(self._tables(least_kev, most_kev), to_path(path, "path"))
 
-    def _tables(self, least_kev: float, most_kev: float) -> _core.XrayMaterial:
+    def _tables(self, least_kev: float, most_kev: float, thin: bool = False) -> _core.XrayMaterial:
         if self._from_file is not None:
             return self._from_file
         if not LEAST_KEV <= to_real(least_kev, "least_kev") < most_kev <= MOST_KEV:
@@ -155,14 +174,12 @@ class Material:
                 f"{LEAST_KEV} to {MOST_KEV}. Give a rising range within that."
             )
         import xraylib
-        import xraylib_np
 
         steps = math.ceil(round(1000 * (most_kev - least_kev) / _STEP_EV, 6))
         energies_ev = 1000 * least_kev + _STEP_EV * np.arange(steps + 1.0)
-        elements, shares = np.array(list(self._fractions)), np.array(list(self._fractions.values()))
-        kinds = xraylib_np.CS_Rayl, xraylib_np.CS_Compt, xraylib_np.CS_Photo
-        kev = np.minimum(energies_ev / 1000, MOST_KEV)
-        rows = np.column_stack([energies_ev, *(shares @ kind(elements, kev) for kind in kinds)])
+        parts = (share * _coefficients(z, least_kev, steps) for z, share in self._fractions.items())
+        rows = np.column_stack([energies_ev, sum(parts)])
+        rows = _thinned(rows) if thin else rows
         atoms = {z: share / xraylib.AtomicWeight(z) for z, share in self._fractions.items()}
         atoms = {z: count / max(atoms.values()) for z, count in atoms.items()}
 

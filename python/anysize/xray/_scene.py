@@ -105,11 +105,11 @@ class Scene:
         self.geometry, native_geometry = geometry, to_core(geometry)
         self.spectrum = _spectrum(spectrum)
         self.materials = [_material(material) for material in materials]
-        most_kev = max(self.spectrum.most_kev, 2 * LEAST_KEV)
+        most_kev = max(float(np.ceil(self.spectrum.most_kev)), 2 * LEAST_KEV)
         self._native = _core.XrayScene(
             to_tensor(labels, "The array of labels", Job()),
             None if densities is None else to_tensor(densities, "The array of densities", Job()),
-            [material._tables(LEAST_KEV, most_kev) for material in self.materials],
+            [material._tables(LEAST_KEV, most_kev, thin=True) for material in self.materials],
             [material.density for material in self.materials],
             self.spectrum._native,
             native_geometry,

@@ -125,16 +125,19 @@ def chosen(
 
 
 def _region(dose: object, shape: tuple[int, ...]) -> tuple[list[int], list[int]] | None:
-    if isinstance(dose, bool):
+    if isinstance(dose, bool | np.bool_):
         return ([0, 0, 0], list(shape)) if dose else None
-    parts = dose if isinstance(dose, tuple) and len(dose) == 3 else [None]
+    parts: tuple[Any, ...] = dose if isinstance(dose, tuple) and len(dose) == 3 else (None,)
     if not all(isinstance(part, slice) and part.step in (None, 1) for part in parts):
         raise InvalidInput(f"dose is {dose!r}. Give True, False, or such as np.s_[2:5, :, :].")
-    first = [to_natural(part.start or 0, "The dose region's start") for part in parts]
-    ends = [
-        n if part.stop is None else to_natural(part.stop, "The dose region's end")
-        for part, n in zip(parts, shape, strict=True)
-    ]
+
+    def place(index: Any, length: int) -> int:
+        from_end = isinstance(index, numbers.Integral) and -length <= int(index) < 0
+        return to_natural(int(index) + length if from_end else index, "An end of the dose region")
+
+    axes = list(zip(parts, shape, strict=True))
+    first = [place(part.start or 0, n) for part, n in axes]
+    ends = [n if part.stop is None else place(part.stop, n) for part, n in axes]
     return first, [end - start for start, end in zip(first, ends, strict=True)]
 
 
@@ -166,6 +169,9 @@ def simulate(
     traces primaries exactly and scores scatter from every interaction. `dose` is whether, or in
     which three slices, to tally each voxel. A file has its own defaults; a scene's are 1e6
     histories, seed 0 and all voxels. `flat_field` leaves the phantom out.
+
+    `seconds` times the first view. Under either rule the others run at least as many histories as
+    it did, and only that many add to the doses, so that all views weigh alike.
     """
     job = make_job(**keywords)
     if isinstance(source, Scene):
