@@ -3,15 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "anysize/sparse/files.hpp"
 #include "runtime/dispatch.hpp"
+#include "runtime/parse_blocks.hpp"
 #include "runtime/sizes.hpp"
-#include "runtime/text_blocks.hpp"
-#include "runtime/threads.hpp"
 #include "sparse/files/assemble.hpp"
 #include "sparse/files/market_syntax.hpp"
 #include "sparse/host_ops.hpp"
@@ -19,8 +17,6 @@
 namespace anysize::sparse {
 namespace {
 
-constexpr int max_parsers = 16;  ///< Bounds the memory of the blocks in flight.
-constexpr int blocks_per_parser = 2;
 constexpr Size first_list_entries = Size{1} << 18;
 
 /// The entries read so far.
@@ -244,30 +240,16 @@ private:
     }
 
     void read_entries(EntryLists& entries) {
-        const int parsers = std::min(thread_count(), max_parsers);
-        std::vector<Block> blocks(static_cast<std::size_t>(parsers) * blocks_per_parser);
-        std::mutex turn;
-        Size reported_bytes = 0;
-        do {
-            auto unread = blocks.begin();
-            parallel_for(std::ssize(blocks), parsers, [&](Size, int) {
-                std::unique_lock lock(turn);
-                Block& block = *unread++;
-                source_.next(block.text);
-                lock.unlock();
-                try {
-                    parse_entries(block.text, header_, max_size, block.entries);
-                } catch (const SyntaxError&) {
-                    block.faulty = true;
-                }
-            });
-            for (Block& block : blocks) {
-                accept(block, entries);
+        const auto parse = [&](Block& block) {
+            try {
+                parse_entries(block.text, header_, max_size, block.entries);
+            } catch (const SyntaxError&) {
+                block.faulty = true;
             }
-            HostMemory::trim();
-            const Size read_bytes = source_.file_bytes_read();
-            monitor_.advance(read_bytes - std::exchange(reported_bytes, read_bytes));
-        } while (!blocks.back().text.empty());
+        };
+        parse_blocks<Block>(source_, monitor_, parse, [&](std::vector<Block>& blocks) {
+            std::ranges::for_each(blocks, [&](Block& block) { accept(block, entries); });
+        });
 
         if (accepted_ < header_.entries) {
             throw InvalidInput(fmt::format(
