@@ -82,7 +82,8 @@ void check_spectrum(const Scene& scene) {
         least = weight > 0 ? std::min(least, low) : least;
         most = weight > 0 ? std::max(most, high) : most;
     }
-    require(most > 0, fmt::format("In {}, no bin has a weight above 0.", spectrum.name));
+    require(most > 0,
+            fmt::format("In {}, no bin has both an energy and a weight above 0.", spectrum.name));
     for (const Material& material : scene.materials) {
         const double first = material.rows.front().energy_ev;
         const double last = material.rows.back().energy_ev;

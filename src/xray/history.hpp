@@ -215,7 +215,7 @@ private:
         if (number > world_.voxels.first) {
             counters.above = greater(counters.above, ~static_cast<Count>(number));
         } else {
-            counters.below = greater(counters.below, static_cast<Count>(number + 1));
+            counters.below = greater(counters.below, static_cast<Count>(number) + 1);
         }
     }
 
@@ -267,6 +267,7 @@ private:
     }
 
     [[nodiscard]] ANYSIZE_HOST_DEVICE Chances chances_at(float energy_ev, int material) const {
+        // NOLINTNEXTLINE(bugprone-incorrect-roundings): a node is never negative
         const auto nearest = static_cast<int>(world_.tables.node_of(energy_ev) + 0.5F);
         return world_.tables.chances[(nearest * world_.tables.material_count) + material];
     }

@@ -29,7 +29,7 @@ std::vector<Majorant> choose_majorants(const std::vector<float>& shares, Index c
     // None is so short that rounding would leave the photon where it was.
     const double shortest = std::max(std::min({cell_cm.x, cell_cm.y, cell_cm.z}), 1e-5 * reach_cm);
     std::vector<double> radii{2 * std::max(diagonal, shortest)};
-    for (double count = 1; count * shortest < diagonal / 2; count = std::ceil(count * 1.5)) {
+    for (int count = 1; count * shortest < diagonal / 2; count += (count + 1) / 2) {
         radii.push_back(count * shortest * 0.999);
     }
     std::vector<std::vector<float>> bounds(radii.size());

@@ -98,7 +98,7 @@ Plan plan_for(const Model& model, const DeviceSlot& slot, Size budget_bytes) {
         grow(&Plan::queue, std::min(model.histories, most_queue), 2);
         grow(&Plan::brick_voxels, voxels - 1, 1);
     }
-    grow(&Plan::most_copies, slot.is_gpu() ? most_gpu_copies : 2 * slot.threads, 1);
+    grow(&Plan::most_copies, slot.is_gpu() ? most_gpu_copies : 2 * Size{slot.threads}, 1);
     return plan;
 }
 

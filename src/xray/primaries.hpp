@@ -120,13 +120,25 @@ ANYSIZE_HOST_DEVICE inline void attenuate_ray(const World& world, const Tracing&
     for (; first < end && mass(end - 1) == 0; --end) {
     }
     float energy_ev = first < end ? 0 : tracing.mean_ev;
-    for (int point = 0; first < end && point < tracing.points; ++point) {
-        float depth = 0;
+    constexpr int together = 16;  // points that share a pass over the materials
+    for (int point = 0; first < end && point < tracing.points; point += together) {
+        float depths[together] = {};
         for (int material = first; material < end; ++material) {
-            depth += static_cast<float>(mass(material)) *
-                     world.tables.mass_attenuation(tracing.nodes[point], material);
+            if (const auto own = static_cast<float>(mass(material)); own > 0) {
+                for (int k = 0; k < together; ++k) {
+                    if (point + k < tracing.points) {
+                        depths[k] +=
+                            own * world.tables.mass_attenuation(tracing.nodes[point + k], material);
+                    }
+                }
+            }
         }
-        energy_ev += tracing.energies[point] * exponential(-quotient(depth, tracing.per_mass));
+        for (int k = 0; k < together; ++k) {
+            if (point + k < tracing.points) {
+                energy_ev += tracing.energies[point + k] *
+                             exponential(-quotient(depths[k], tracing.per_mass));
+            }
+        }
     }
     Ray ray;
     tracing.fluences[i] = energy_ev * primary_ray(world, tracing, i, ray);

@@ -13,6 +13,9 @@ namespace {
 /// The grid is as fine as MC-GPU's, unless that would crowd the voxels out of the cache.
 constexpr double finest_step_ev = 5;
 constexpr double most_steps = 8192;
+/// Thousands of materials share about so many steps, which take 200 MB.
+constexpr double steps_of_all = 1 << 23;
+constexpr double least_steps = 1024;
 /// The spectrum's quadrature has pieces whose ends are in this ratio, and cuts them at absorption
 /// edges. Its error is then about 1e-4 behind ten mean free paths.
 constexpr double piece_ratio = 1.03;
@@ -164,7 +167,9 @@ HostTables::HostTables(const Scene& scene, bool forced) {
     for (const Spectrum::Bin& bin : scene.spectrum.bins) {
         most_ev = std::max(most_ev, bin.weight > 0 ? bin.high_ev : 0);
     }
-    const double step = std::max(finest_step_ev, (most_ev - least_ev) / most_steps);
+    const double steps = std::clamp(steps_of_all / static_cast<double>(scene.materials.size()),
+                                    least_steps, most_steps);
+    const double step = std::max(finest_step_ev, (most_ev - least_ev) / steps);
     tables.least_ev = static_cast<float>(least_ev);
     tables.nodes_per_ev = static_cast<float>(1 / step);
     tables.material_count = static_cast<int>(scene.materials.size());

@@ -32,7 +32,7 @@ def test_a_speck_far_from_its_source(device, scoring):
 def test_a_phantom_too_opaque_to_cross_is_refused(device):
     geometry = geometry_of((1, 1, 2), 100, (1, 1), 10)
     scene = xray.Scene([[[0, 0]]], ["Pb"], geometry, 5, densities=[[[1e6, 0]]])
-    with pytest.raises(InvalidInput, match="mean free path.* g/cm³"):
+    with pytest.raises(InvalidInput, match=r"mean free path.* g/cm³"):
         xray.simulate(scene, 10, device=device)
 
 

@@ -67,6 +67,9 @@ def test_hounsfield_units_become_tissues():
         (lambda: xray.Spectrum([1, 2, 3], [1]), "3 energies and 1 weights"),
         (lambda: xray.Spectrum.tube(100, {"Kryptonite": 1}), "Kryptonite"),
         (lambda: xray.Spectrum.tube(5000), "5000"),
+        (lambda: xray.Spectrum.tube(80, 2.5), "filters_mm is 2.5"),
+        (lambda: xray.Spectrum.tube(80, {"Pb": 1e5}), "no photon"),
+        (lambda: xray.Spectrum([1, 2], [0, 0]), "all 0"),
     ],
 )
 def test_bad_materials_and_spectra(make, cause):

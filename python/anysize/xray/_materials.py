@@ -85,7 +85,8 @@ def _thinned(rows: NDArray[np.float64]) -> NDArray[np.float64]:
     """Without the rows that their neighbours imply. Those around an absorption edge stay."""
     bands = np.floor(np.log(rows[:, 0]) / math.log(_THIN_RATIO))
     edges = np.diff(rows[:, 3]) > 0
-    return rows[np.append(edges | (np.diff(bands) > 0), True) | np.insert(edges, 0, True)]
+    kept = np.append(edges | (np.diff(bands) > 0), True) | np.insert(edges, 0, True)
+    return rows.compress(kept, axis=0)
 
 
 def _shells(atoms: dict[int, float]) -> NDArray[np.float64]:
@@ -128,10 +129,10 @@ class Material:
     ) -> None:
         if isinstance(composition, Mapping):
             self._fractions, usual = _mixed(composition), None
-            self.name = name or " + ".join(map(str, composition))
+            self.name = str(name or " + ".join(map(str, composition)))
         elif isinstance(composition, str) and composition.isprintable():
             self._fractions, usual = _looked_up(composition)
-            self.name = name or composition
+            self.name = str(name or composition)
         else:
             raise InvalidInput(f"A material is {composition!r}. Give a formula or a NIST name.")
         if max(self._fractions) > 98:
@@ -168,7 +169,8 @@ class Material:
     def _tables(self, least_kev: float, most_kev: float, thin: bool = False) -> _core.XrayMaterial:
         if self._from_file is not None:
             return self._from_file
-        if not LEAST_KEV <= to_real(least_kev, "least_kev") < most_kev <= MOST_KEV:
+        least_kev, most_kev = to_real(least_kev, "least_kev"), to_real(most_kev, "most_kev")
+        if not LEAST_KEV <= least_kev < most_kev <= MOST_KEV:
             raise InvalidInput(
                 f"The energies go from {least_kev:g} to {most_kev:g} keV, and xraylib's data from "
                 f"{LEAST_KEV} to {MOST_KEV}. Give a rising range within that."

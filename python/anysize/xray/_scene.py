@@ -21,7 +21,7 @@ from anysize.xray._spectra import Spectrum
 # Tissues, the Hounsfield units that part them, and a usual calibration from those units to g/cm³.
 _TISSUES = ("air", "lung", "adipose", "soft tissue", "bone")
 _BOUNDS = (-950, -200, -20, 200)
-_CALIBRATION = ((-1000, 0.0012), (0, 1), (100, 1.07), (3000, 2.8))
+_UNITS, _DENSITIES = (-1000, 0, 100, 3000), (0.0012, 1, 1.07, 2.8)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Scene:
     ) -> None:
         if isinstance(materials, str) or not isinstance(materials, Sequence):
             raise InvalidInput(f"materials is {materials!r}. Give a list, with one for each label.")
-        if np.shape(collimation) != (2,):
+        if np.array(collimation, object).shape != (2,):
             raise InvalidInput(f"collimation is {collimation!r}. Give two numbers, for v and u.")
         detector = Detector() if detector is None else detector
         if not isinstance(detector, Detector) or not isinstance(detector.grid, Grid | None):
@@ -134,5 +134,5 @@ class Scene:
         labels, densities = np.empty(units.shape, np.uint8), np.empty(units.shape, np.float32)
         for z, part in enumerate(units):
             labels[z] = np.digitize(part, _BOUNDS)
-            densities[z] = np.interp(part, *zip(*_CALIBRATION, strict=True))
+            densities[z] = np.interp(part, _UNITS, _DENSITIES)
         return Scene(labels, _TISSUES, geometry, spectrum, densities=densities, **keywords)

@@ -32,6 +32,8 @@ class Spectrum:
                 f"A spectrum has {energies.size} energies and {counts.size} weights. Give as many "
                 "energies for lines, or one more for the edges of bins."
             )
+        if not counts.any():
+            raise InvalidInput("A spectrum's weights are all 0. Give one above 0.")
         ev = 1000 * energies
         self._native = _core.XraySpectrum(np.column_stack([ev[: counts.size], ev[extra:], counts]))
 
@@ -65,7 +67,9 @@ class Spectrum:
         """From SpekPy. The filters are by default {"Al": 2.5}."""
         import spekpy
 
-        filters = {"Al": 2.5} if filters_mm is None else dict(filters_mm)
+        filters = {"Al": 2.5} if filters_mm is None else filters_mm
+        if not isinstance(filters, Mapping):
+            raise InvalidInput(f"filters_mm is {filters!r}. Give such as {{'Al': 2.5}}.")
         settings = {"kvp": to_real(kvp, "kvp"), "th": to_real(anode_degrees, "anode_degrees")}
         try:
             model = spekpy.Spek(**settings, targ=anode, dk=0.5)
@@ -74,6 +78,8 @@ class Spectrum:
                     raise ValueError(f"the thickness of {name} is {thickness}")
                 model.filter(name, thickness)
             centres, weights = model.get_spectrum()
+            if not weights.max() > 0:
+                raise ValueError("no photon comes out")
         except Exception as error:  # it raises no narrower type
             raise InvalidInput(
                 f"SpekPy has no spectrum for {kvp} kV on {anode!r} with {filters}: {error}"
