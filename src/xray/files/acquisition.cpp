@@ -98,7 +98,10 @@ private:
                                        "which is not the beam's direction. Make them agree.",
                                        aimed.x, aimed.y, aimed.z));
             first_.across = by_euler(x_axis);
-            input_.scene.source.spot_fwhm_cm = std::max(lines_.number("the focal spot"), 0.0);
+            // MC-GPU draws a Gaussian radius in any direction, so an axis gets a third of the
+            // variance.
+            input_.scene.source.spot_fwhm_cm =
+                std::max(lines_.number("the focal spot"), 0.0) / std::sqrt(3.0);
             blur_degrees_ = std::abs(lines_.number("the angular blur"));
             is_half_cone_ = read_yes_or_no(lines_, "the choice of a half cone");
         }
