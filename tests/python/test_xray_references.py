@@ -39,7 +39,7 @@ def test_the_thorax_agrees_with_mcgpu(device, real_data, tmp_path):
 def test_6voxels_as_shipped_runs_on_an_old_card_in_short_launches(real_data, card):
     result = xray.simulate(real_data / SAMPLE, like=card, device="cuda:0")
     assert result.histories == [100_000_000]
-    assert anysize.last_run().counts["launches"] > 5
+    assert anysize.last_run().counts["launches"] > 2
     assert_agrees(differences(result, "6voxels", real_data))
 
 

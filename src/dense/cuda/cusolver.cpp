@@ -57,7 +57,7 @@ public:
 
     void reflect(const Tensor& a, const Array& scales) override {
         const cudaDataType type = cuda_type(a.type);
-        // geqrf reads parts of these before it writes them, which initcheck reports.
+        // initcheck has to skip geqrf's own kernel, and so does not see it write these.
         device_->set_bytes(workspace_.data(), 0, workspace_.bytes());
         device_->set_bytes(scales.data(), 0, scales.bytes());
         factor("geqrf", a, ANYSIZE_FIND(cusolver(), cusolverDnXgeqrf_bufferSize),
