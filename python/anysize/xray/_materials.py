@@ -18,7 +18,7 @@ from anysize._job import PathLike, to_path
 
 LEAST_KEV, MOST_KEV = 1, 800  # of xraylib's cross sections
 _STEP_EV = 5
-_THIN_RATIO = 1.004  # of a scene's rows, between which lines are right to 3e-5
+_THIN_RATIO = 1.004  # of a scene's rows, between which lines are right to about 1e-4
 _MC_IN_ATOMIC_UNITS = 137.036
 _SHELLS = 29  # K to Q1, as xraylib numbers them
 _VALENCE_EV = 10  # for a shell that xraylib has no edge for
