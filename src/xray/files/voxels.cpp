@@ -3,18 +3,16 @@
 #include "xray/files/voxels.hpp"
 
 #include <algorithm>
-#include <mutex>
 
 #include "runtime/host_memory.hpp"
 #include "runtime/monitor.hpp"
+#include "runtime/parse_blocks.hpp"
 #include "runtime/sizes.hpp"
 #include "runtime/threads.hpp"
 
 namespace anysize::xray {
 namespace {
 
-constexpr int most_parsers = 16;  ///< Bounds the memory of the blocks in flight.
-constexpr int blocks_per_parser = 2;
 constexpr Size raw_piece_bytes = 16 * mib;
 /// The run needs a set host budget for itself, so an array above this part of it spills.
 constexpr Size budget_parts = 8;
@@ -150,33 +148,18 @@ void read_vox_voxels(Lines& lines, Phantom& phantom, const Options& options) {
         block.first = std::exchange(done, done + std::ssize(block.labels));
     };
 
-    const int parsers = std::min(thread_count(), most_parsers);
-    std::vector<Block> blocks(static_cast<std::size_t>(parsers) * blocks_per_parser);
-    blocks[0].text = lines.rest();
-    blocks[0].parse(phantom, max_size);
-    accept(blocks[0]);
-    blocks[0].store(phantom);
-
-    std::mutex turn;
-    Size reported_bytes = 0;
-    do {
-        auto unread = blocks.begin();
-        parallel_for(std::ssize(blocks), parsers, [&](Size, int) {
-            std::unique_lock lock(turn);
-            Block& shared = *unread++;
-            source.next(shared.text);
-            lock.unlock();
-            Block block = std::move(shared);  // Neighbours in `blocks` share cache lines.
-            block.parse(phantom, max_size);
-            shared = std::move(block);
+    Block first;
+    first.text = lines.rest();
+    first.parse(phantom, max_size);
+    accept(first);
+    first.store(phantom);
+    parse_blocks<Block>(
+        source, monitor, [&](Block& block) { block.parse(phantom, max_size); },
+        [&](std::vector<Block>& blocks) {
+            std::ranges::for_each(blocks, accept);
+            parallel_for(std::ssize(blocks), thread_count(),
+                         [&](Size index, int) { blocks[index].store(phantom); });
         });
-        std::ranges::for_each(blocks, accept);
-        parallel_for(std::ssize(blocks), parsers,
-                     [&](Size index, int) { blocks[index].store(phantom); });
-        HostMemory::trim();
-        const Size read_bytes = source.file_bytes_read();
-        monitor.advance(read_bytes - std::exchange(reported_bytes, read_bytes));
-    } while (!blocks.back().text.empty());
 
     if (done < total) {
         throw_at(lines.path(), line,
