@@ -57,9 +57,6 @@ public:
 
     void reflect(const Tensor& a, const Array& scales) override {
         const cudaDataType type = cuda_type(a.type);
-        // initcheck has to skip geqrf's own kernel, and so does not see it write these.
-        device_->set_bytes(workspace_.data(), 0, workspace_.bytes());
-        device_->set_bytes(scales.data(), 0, scales.bytes());
         factor("geqrf", a, ANYSIZE_FIND(cusolver(), cusolverDnXgeqrf_bufferSize),
                ANYSIZE_FIND(cusolver(), cusolverDnXgeqrf), a.shape[0], a.shape[1], type, a.data(),
                a.shape[0], type, scales.data(), type);
