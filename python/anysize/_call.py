@@ -9,7 +9,7 @@ from anysize._job import JobKeywords, Report, make_job, record
 from anysize._tensors import ArrayBase, to_framework, to_tensor
 
 _DEFAULT_JOB = make_job()
-_KEYWORDS = {*JobKeywords.__annotations__, "_plan_only"}
+JOB_KEYWORDS = {*JobKeywords.__annotations__, "_plan_only"}
 
 
 def _kind_of(value: Any) -> tuple[int, str, _core.Place]:
@@ -44,7 +44,7 @@ class Call:
         for value in (out, *reversed(operands)):
             if isinstance(value, ArrayBase):
                 settings |= value._settings
-        if unknown := keywords.keys() - _KEYWORDS:
+        if unknown := keywords.keys() - JOB_KEYWORDS:
             raise TypeError(
                 f"This function takes no keyword {min(unknown)!r}. Besides its own, it takes "
                 f"{', '.join(JobKeywords.__annotations__)}."

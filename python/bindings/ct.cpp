@@ -9,26 +9,28 @@
 namespace anysize::python {
 namespace {
 
+template <class T>
+void take(const nb::dict& fields, const char* name, T& field) {
+    field = nb::cast<T>(fields[name]);
+}
+
 void bind_geometry(nb::module_& module) {
     using ct::Geometry;
     nb::class_<Geometry>(module, "CtGeometry")
         .def("__init__",
              [](Geometry* self, bool parallel, const nb::dict& fields) {
                  Geometry geometry{.mode = parallel ? ct::Beam::parallel : ct::Beam::cone};
-                 const auto take = [&]<class T>(const char* name, T& field) {
-                     field = nb::cast<T>(fields[name]);
-                 };
-                 take("nVoxel", geometry.n_voxel);
-                 take("dVoxel", geometry.d_voxel);
-                 take("nDetector", geometry.n_detector);
-                 take("dDetector", geometry.d_detector);
-                 take("angles", geometry.angles);
-                 take("DSO", geometry.dso);
-                 take("DSD", geometry.dsd);
-                 take("offOrigin", geometry.off_origin);
-                 take("offDetector", geometry.off_detector);
-                 take("rotDetector", geometry.rot_detector);
-                 take("COR", geometry.cor);
+                 take(fields, "nVoxel", geometry.n_voxel);
+                 take(fields, "dVoxel", geometry.d_voxel);
+                 take(fields, "nDetector", geometry.n_detector);
+                 take(fields, "dDetector", geometry.d_detector);
+                 take(fields, "angles", geometry.angles);
+                 take(fields, "DSO", geometry.dso);
+                 take(fields, "DSD", geometry.dsd);
+                 take(fields, "offOrigin", geometry.off_origin);
+                 take(fields, "offDetector", geometry.off_detector);
+                 take(fields, "rotDetector", geometry.rot_detector);
+                 take(fields, "COR", geometry.cor);
                  new (self) Geometry(std::move(geometry));
              })
         .def("vectors", [](const Geometry& geometry) {
@@ -61,24 +63,21 @@ void bind_options(nb::module_& module) {
 nb::object reconstruct(nb::handle call, const Tensor& projections, const ct::Geometry& geometry,
                        const nb::kwargs& fields) {
     ct::ReconstructOptions how;
-    const auto take = [&]<class T>(const char* name, T& field) {
-        field = nb::cast<T>(fields[name]);
-    };
-    take("method", how.method);
-    take("filter", how.filter);
-    take("parker", how.parker);
-    take("wang", how.wang);
-    take("pad", how.pad);
-    take("mask", how.mask);
-    take("iterations", how.iterations);
-    take("settings", how.settings);
-    take("model", how.projector.model);
-    take("matched", how.projector.matched);
-    take("order", how.order);
-    take("start", how.start);
-    take("init", how.init);
-    take("prior", how.prior);
-    take("extend", how.extend);
+    take(fields, "method", how.method);
+    take(fields, "filter", how.filter);
+    take(fields, "parker", how.parker);
+    take(fields, "wang", how.wang);
+    take(fields, "pad", how.pad);
+    take(fields, "mask", how.mask);
+    take(fields, "iterations", how.iterations);
+    take(fields, "settings", how.settings);
+    take(fields, "model", how.projector.model);
+    take(fields, "matched", how.projector.matched);
+    take(fields, "order", how.order);
+    take(fields, "start", how.start);
+    take(fields, "init", how.init);
+    take(fields, "prior", how.prior);
+    take(fields, "extend", how.extend);
     const nb::object callback = fields["callback"];
     if (!callback.is_none()) {
         how.callback = [&](Size iteration, double residual) {

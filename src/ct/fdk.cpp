@@ -88,10 +88,6 @@ private:
     Size length_;
 };
 
-Point point_of(Vector a) {
-    return {static_cast<float>(a.x), static_cast<float>(a.y), static_cast<float>(a.z)};
-}
-
 }  // namespace
 
 void fdk(Session& session, const Scan& scan, const ReconstructOptions& how,

@@ -204,10 +204,10 @@ bool moves_along_columns(const Scan& scan, Vector axis) {
 }  // namespace
 
 Orbit::Orbit(const Scan& source, std::optional<bool> parker, std::optional<bool> wang)
-    : transposed(moves_along_columns(source, axis_of(source))),
+    : axis(axis_of(source)),
+      transposed(moves_along_columns(source, axis)),
       scan(transposed ? source.with_rows_as_columns() : source),
-      columns{0, scan.columns},
-      axis(axis_of(source)) {
+      columns{0, scan.columns} {
     const bool cone = scan.beam == Beam::cone;
     const auto [angles, pitch] = helix_of(scan, axis);
 

@@ -52,13 +52,13 @@ struct Orbit {
     /// Weights that are not set are chosen from the scan.
     Orbit(const Scan& source, std::optional<bool> parker, std::optional<bool> wang);
 
+    Vector axis;
     /// The detector's rows would cross the source's path, so this scan has them as columns.
     bool transposed = false;
     Scan scan;  ///< With FDK's weights.
     Redundancy redundancy;
     /// With an offset detector, these reach as far on the short side as on the long one.
     Range columns;
-    Vector axis;
     double field_radius_mm = 0;  ///< Of the cylinder about the axis that the scan measures whole.
 };
 

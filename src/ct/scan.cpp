@@ -45,11 +45,6 @@ Scan::Scan(const Scan& other, std::vector<ViewVectors> new_vectors)
       columns(other.columns),
       vectors(std::move(new_vectors)) {}
 
-Point Scan::voxel_point() const {
-    return {static_cast<float>(voxel_mm.x), static_cast<float>(voxel_mm.y),
-            static_cast<float>(voxel_mm.z)};
-}
-
 OfPixel Scan::of_pixel(const std::function<double(double, double)>& linear) const {
     const double centre = linear(0, 0);
     return {static_cast<float>(linear(-middle(columns), -middle(rows))),

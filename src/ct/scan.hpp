@@ -9,6 +9,10 @@
 
 namespace anysize::ct {
 
+inline Point point_of(Vector a) {
+    return {static_cast<float>(a.x), static_cast<float>(a.y), static_cast<float>(a.z)};
+}
+
 /// [begin, end)
 struct Range {
     Size begin = 0;
@@ -32,7 +36,7 @@ struct Scan {
     [[nodiscard]] Size count() const { return std::ssize(views); }
     [[nodiscard]] Shape volume_shape() const { return {voxels[0], voxels[1], voxels[2]}; }
     [[nodiscard]] Shape projections_shape() const { return {count(), rows, columns}; }
-    [[nodiscard]] Point voxel_point() const;
+    [[nodiscard]] Point voxel_point() const { return point_of(voxel_mm); }
 
     /// The most voxels between neighbouring rays, at the volume's centre.
     [[nodiscard]] double ray_spacing() const;

@@ -229,11 +229,10 @@ void check(const Scene& scene, const SimulateOptions& how) {
     require(is_within(how.seconds.value_or(1), 1e-9, 1e9), "Give a time above 0 seconds.");
     require(is_within(how.uncertainty.value_or(1), 1e-6, 1),
             "Give an uncertainty from 1e-6 to 1, such as 0.01 for 1%.");
-    require(
-        how.histories >= (how.seconds || how.uncertainty ? 0 : 1) && histories <= most_histories,
-        fmt::format("There are {} histories in each of {} views. Give at least 1, and at most "
-                    "{:g} in all.",
-                    how.histories, scene.views.size(), most_histories));
+    require(how.histories >= (stops_by_rule(how) ? 0 : 1) && histories <= most_histories,
+            fmt::format("There are {} histories in each of {} views. Give at least 1, and at most "
+                        "{:g} in all.",
+                        how.histories, scene.views.size(), most_histories));
 }
 
 }  // namespace anysize::xray

@@ -85,7 +85,7 @@ Plan plan_for(const Model& model, const DeviceSlot& slot, Size budget_bytes) {
             return bytes(larger) <= limit;
         });
     };
-    if (!model.how.seconds && !model.how.uncertainty) {
+    if (!stops_by_rule(model.how)) {
         const Size image_bytes = channels * model.pixels() * Size{sizeof(Moments)};
         grow(&Plan::views, std::min(std::ssize(model.setup.views), most_image_bytes / image_bytes),
              4);

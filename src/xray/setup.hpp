@@ -11,6 +11,9 @@ Point point_of(Vector a);
 /// Of its box, in centimetres.
 Vector size_of(const Phantom& phantom);
 
+/// Whether a time or an uncertainty, not only a count, ends a view.
+inline bool stops_by_rule(const SimulateOptions& how) { return how.seconds || how.uncertainty; }
+
 struct Setup {
     /// For a checked scene.
     Setup(const Scene& scene, const SimulateOptions& how);

@@ -96,9 +96,7 @@ public:
         for (int device = 0; device < session.devices(); ++device) {
             workers_.emplace_back(session, session.job().device(device), *model_, plan_, sums_);
         }
-        const SimulateOptions& how = model_->how;
-        session.monitor().begin("Simulating",
-                                how.seconds || how.uncertainty ? 0 : model_->histories);
+        session.monitor().begin("Simulating", stops_by_rule(model_->how) ? 0 : model_->histories);
         for (Size first = 0, count = 0; first < views; first += count) {
             const Size most = limits[first];
             for (count = 1;
@@ -203,7 +201,7 @@ private:
         const auto start = Clock::now();
         on_workers([&](Worker& worker) { worker.set_views(first, count); });
         Size done = most;
-        if (model_->how.seconds || model_->how.uncertainty) {
+        if (stops_by_rule(model_->how)) {
             done = run_to_rule(most);
         } else {
             run_round(count, 0, most, true);
@@ -362,7 +360,7 @@ Outcome<Result> simulate(const Scene& scene, const SimulateOptions& how, bool pl
         const Units units = units_for(static_cast<double>(histories), tables.most_ev);
         const Model model{how, setup, tables, phantom, units, region, histories};
         Result result = Simulation(session, scene, model).run(limits);
-        if (!how.seconds && !how.uncertainty) {
+        if (!stops_by_rule(how)) {
             result.histories = asked;
         }
         return result;

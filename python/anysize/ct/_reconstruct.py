@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
 from anysize import _core
-from anysize._call import Call
+from anysize._call import JOB_KEYWORDS, Call
 from anysize._checks import member, to_natural, to_real
 from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
@@ -22,8 +22,6 @@ Order = Literal["angular_distance", "ordered", "random"]
 
 methods: Mapping[str, tuple[str, ...]] = MappingProxyType(_core.ct_methods())
 """Each method's name, with the names of its settings."""
-
-_JOB_KEYWORDS = {*JobKeywords.__annotations__, "_plan_only"}
 
 
 @plannable
@@ -63,7 +61,7 @@ def reconstruct(
         raise InvalidInput(f"method is {method!r}. Give one of {', '.join(methods)}.")
     if callback is not None and not callable(callback):
         raise InvalidInput(f"callback is {callback!r}. Give a function of (iteration, residual).")
-    job = {name: value for name, value in keywords.items() if name in _JOB_KEYWORDS}
+    job = {name: value for name, value in keywords.items() if name in JOB_KEYWORDS}
     call = Call([projections], job, out)
     start, init = (init, None) if isinstance(init, str) else ("zero", init)
     return call.finish(

@@ -124,8 +124,6 @@ bool System::goes_on() const {
     return !stopped_ && done_ < (session.planning() ? 1 : how_->iterations);
 }
 
-bool System::is_last() const { return !session.planning() && done_ + 1 == how_->iterations; }
-
 void System::finish(double residual_norm) {
     ++done_;
     if (!session.planning()) {

@@ -84,7 +84,6 @@ public:
     /// Whether to make another iteration.
     [[nodiscard]] bool goes_on() const;
     [[nodiscard]] Size done() const { return done_; }
-    [[nodiscard]] bool is_last() const;
 
     /// Ends an iteration.
     void finish(double residual_norm);
