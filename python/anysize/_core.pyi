@@ -450,3 +450,106 @@ def xray_result_files(read: XrayInput, options: XrayOptions, /) -> list[tuple[Pa
 def xray_write_results(
     read: XrayInput, options: XrayOptions, result: XrayResult, folder: Path, job: Job, /
 ) -> None: ...
+
+# The spike sorter.
+
+class SpikesSampleType(enum.Enum):
+    int16 = ...
+    uint16 = ...
+    int32 = ...
+    float32 = ...
+
+class SpikesReference(enum.Enum):
+    auto = ...
+    median = ...
+    mean = ...
+    none = ...
+
+class SpikesDrift(enum.Enum):
+    off = ...
+    rigid = ...
+    nonrigid = ...
+
+class SpikesChannelState(enum.Enum):
+    good = ...
+    dead = ...
+    noisy = ...
+    excluded = ...
+
+class SpikesInterval:
+    def __init__(self, begin: int, end: int, /) -> None: ...
+
+class SpikesContact:
+    def __init__(self, channel: int, x_um: float, y_um: float, shank: int, /) -> None: ...
+
+class SpikesTemplates:
+    def __init__(
+        self, waveforms: Tensor, channels: Sequence[int], unwhitening: Tensor | None, /
+    ) -> None: ...
+
+class SpikesSettings:
+    range: SpikesInterval | None
+    reference: SpikesReference
+    highpass_hz: float
+    bad_channels: list[int]
+    find_bad_channels: bool
+    artifact_threshold: float | None
+    exclude: list[SpikesInterval]
+    drift: SpikesDrift
+    waveform_ms: float
+    radius_um: float
+    detect_threshold: float
+    match_threshold: float
+    unit_threshold: float
+    learn_seconds: float
+    templates: SpikesTemplates | None
+    preprocessed: Tensor | None
+
+class SpikesUnit:
+    spikes: int
+    contact: int
+    good: bool
+    rate_hz: float
+    amplitude: float
+    snr: float
+    refractory_violations: int
+    contamination: float
+    presence: float
+    amplitude_cutoff: float
+
+class SpikesSorting:
+    times: Tensor
+    labels: Tensor
+    amplitudes: Tensor
+    positions: Tensor
+    features: Tensor
+    units: list[SpikesUnit]
+    templates: Tensor
+    template_contacts: Tensor
+    similar_units: Tensor
+    similarities: Tensor
+    correlograms: Tensor
+    channels: list[SpikesChannelState]
+    noise: Tensor
+    whitening: Tensor
+    whitening_contacts: Tensor
+    referenced: bool
+    drift_um: Tensor
+    drift_times: Tensor
+    drift_depths_um: Tensor
+    drift_note: str
+    flat_samples: int
+    artifact_samples: int
+    excluded_samples: int
+    stage_seconds: list[tuple[str, float]]
+
+def spikes_sort(
+    job: Job,
+    parts: Sequence[Tensor],
+    sample_type: SpikesSampleType,
+    rate_hz: float,
+    probe: Sequence[SpikesContact],
+    read: Callable[[int, int, int], Tensor] | None,
+    settings: SpikesSettings,
+    /,
+) -> tuple[SpikesSorting, dict[str, Any]]: ...

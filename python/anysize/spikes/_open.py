@@ -1,0 +1,285 @@
+"""From what the caller names to one recording, with its rate and its probe."""
+
+import dataclasses
+import math
+import re
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from anysize._checks import to_natural, to_real
+from anysize._errors import InvalidInput
+from anysize._files import HDF5_ENDINGS, blamed_on
+from anysize._job import is_path, to_path
+from anysize.spikes import _openephys, _spikeglx
+from anysize.spikes._probe import MOST_UNPLACED, Probe, listed, unplaced
+from anysize.spikes._probe_files import to_probe
+from anysize.spikes._recording import Recording, counts_that_divide, file_size, joined, map_samples
+
+_OTHER_FORMATS = (
+    *(".cbin", ".continuous", ".csv", ".gz", ".json", ".mat", ".mda", ".ncs", ".npz", ".ns5"),
+    *(".ns6", ".nwb", ".pl2", ".plx", ".prb", ".rec", ".rhd", ".rhs", ".txt", ".wav", ".zip"),
+    *HDF5_ENDINGS,
+)
+# From an Open Ephys session down to a recording, or from a SpikeGLX run down to a probe.
+_FOLDER_DEPTH = 4
+# A rate that is given may refine a header's by this much, as a calibration does.
+_RATE_TOLERANCE = 0.01
+# Sync and auxiliary channels that a file may have beyond its probe's, and the values compared.
+_MOST_EXTRA, _VALUES_COMPARED = 16, 1 << 16
+
+
+@dataclasses.dataclass(frozen=True)
+class _Given:
+    channels: int | None
+    dtype: np.dtype[Any] | None
+    offset: int
+    stream: str | None
+    flat: bool
+    probe: Probe | None
+
+
+def _to_dtype(value: Any, name: str) -> np.dtype[Any]:
+    try:
+        dtype = np.dtype(value.lower() if isinstance(value, str) and len(value) > 3 else value)
+    except (TypeError, ValueError, SyntaxError):
+        dtype = np.dtype(object)
+    # C and NumPy disagree about what these mean.
+    if dtype.kind not in "iuf" or str(value).lower() in ("int", "uint", "float"):
+        raise InvalidInput(f"{name} is {value}. Give int16, uint16, int32 or float32.")
+    return dtype
+
+
+def _check_guess(path: Path, part: Any) -> None:
+    """A channel follows itself closely, so the right count gives the smallest steps."""
+    channels, values = part.shape[1], part.reshape(-1)
+    piece = values[len(values) // 2 :][:_VALUES_COMPARED].astype(np.float64)
+
+    def roughness(count: int) -> float:
+        with np.errstate(all="ignore"):
+            return float(np.abs(piece[count:] - piece[:-count]).mean())
+
+    for count in counts_that_divide(len(values)):
+        is_rival = channels < count <= min(channels + _MOST_EXTRA, len(piece) // 16)
+        if is_rival and roughness(count) < 0.6 * roughness(channels):
+            raise InvalidInput(
+                f"The probe has {channels} channels, but the data in '{path}' looks like {count}, "
+                f"as with a sync channel. Give --channels {count}, or --channels {channels}."
+            )
+
+
+def _flat(path: Path, given: _Given) -> Recording:
+    file_size(path)
+    if not given.flat and re.search(r"\.(lf|lfp)(\.bin)?$", path.name, re.I):
+        raise InvalidInput(
+            f"By its name '{path}' is an LFP stream, which has no spikes. Give the spike band's "
+            "file, or --flat to read it all the same."
+        )
+    if not given.flat and path.suffix.lower() in _OTHER_FORMATS:
+        raise InvalidInput(
+            f"A {path.suffix} file such as '{path}' is not read as a recording. Convert it to flat "
+            "binary, or open it with SpikeInterface and pass that to anysize.spikes.sort. If it "
+            "is flat binary, give --flat."
+        )
+    channels = given.channels or (given.probe and given.probe.columns)
+    if not channels:
+        raise InvalidInput(f"'{path}' has no header. Give its count of --channels, or a --probe.")
+    source = "from --channels" if given.channels else "from the probe"
+    advice = "Set --channels, with any sync channels, and check --dtype and --offset."
+    dtype = np.dtype("<i2") if given.dtype is None else given.dtype
+    part = map_samples(path, channels, dtype, given.offset, source=source, advice=advice)
+    if not given.channels:
+        _check_guess(path, part)
+    return Recording([part], "flat binary", files=[path], offset=given.offset)
+
+
+def _within(folder: Path, stream: str | None) -> Path:
+    """The one recording below a folder."""
+    if (folder / "continuous.dat").exists():
+        return folder / "continuous.dat"
+    names = _openephys.HEADER, "*.ap.meta"
+    patterns = ["*/" * depth + name for depth in range(_FOLDER_DEPTH) for name in names]
+    found = sorted(path for pattern in patterns for path in folder.glob(pattern))
+    found = [path for path in found if not path.name.startswith(".")]
+    if stream is not None:
+        found = [p for p in found if p.suffix != ".meta" or stream.lower() in p.name.lower()]
+    if not found:
+        raise InvalidInput(
+            f"The folder '{folder}' has no {_openephys.HEADER} and no .ap.meta file"
+            f"{f' for --stream {stream}' * bool(stream)}. Name the recording's file."
+        )
+    if len(found) > 1:
+        raise InvalidInput(
+            f"The folder '{folder}' has {len(found)} recordings: "
+            f"{listed(path.relative_to(folder) for path in found)}. Name those to sort, in order."
+        )
+    return found[0]
+
+
+def _from_path(path: Path, given: _Given) -> Recording:
+    if given.flat:
+        return _flat(path, given)
+    path = _within(path, given.stream) if path.is_dir() else path
+    ending = path.suffix.lower()
+    if ending == ".oebin":
+        return _openephys.read(path, given.stream)
+    if ending == ".meta":
+        return _spikeglx.read(path, _spikeglx.beside(path, ".bin"))
+    if ending == ".bin" and (meta := _spikeglx.beside(path, ".meta")).exists():
+        return _spikeglx.read(meta, path)
+    folder = path.absolute().parent
+    if (
+        path.name == "continuous.dat"
+        and (header := folder.parent.parent / _openephys.HEADER).exists()
+    ):
+        return _openephys.read(header, folder.name)
+    if ending == ".npy":
+        with blamed_on(path):
+            array = np.lib.format.open_memmap(path, "r")
+        files = [path] if array.flags.c_contiguous else []
+        recording = _from_array(array)
+        return dataclasses.replace(recording, files=files, offset=array.offset, headers=[path])
+    return _flat(path, given)
+
+
+def _from_array(array: Any) -> Recording:
+    """NumPy's, or one that gives them when it is sliced, such as HDF5's or Zarr's."""
+    try:
+        first = array[:1]
+    except (TypeError, LookupError):
+        first = None
+    if not isinstance(first, np.ndarray) or isinstance(first, np.ma.MaskedArray):
+        raise InvalidInput(
+            f"The recording is a {type(array).__name__}. Give a path, a NumPy array of [sample, "
+            "channel], a SpikeInterface recording, or a list of those."
+        )
+    _to_dtype(array.dtype, "The recording's type")
+    array = array[:, None] if isinstance(array, np.ndarray) and array.ndim == 1 else array
+    if len(array.shape) != 2 or not array.shape[0] >= array.shape[1] > 0:
+        raise InvalidInput(
+            f"The recording has the shape {array.shape}. Give [sample, channel], with more samples "
+            "than channels; transpose it if it is the other way round."
+        )
+    return Recording([array], "array")
+
+
+class _Segment:
+    """One of a SpikeInterface recording's. Its readers are not all safe from several threads."""
+
+    def __init__(self, recording: Any, index: int, lock: threading.Lock) -> None:
+        self._recording, self._index, self._lock = recording, index, lock
+        self.shape = int(recording.get_num_samples(index)), int(recording.get_num_channels())
+        self.dtype = _to_dtype(recording.get_dtype(), "The recording's type")
+
+    def __getitem__(self, rows: slice) -> Any:
+        with self._lock:
+            return self._recording.get_traces(
+                segment_index=self._index, start_frame=rows.start, end_frame=rows.stop
+            )
+
+
+def _from_spikeinterface(source: Any, given: _Given) -> Recording:
+    lock = threading.Lock()
+    parts = [_Segment(source, index, lock) for index in range(source.get_num_segments())]
+    recording = Recording(parts, "SpikeInterface", float(source.get_sampling_frequency()))
+    if given.probe is None and source.has_probe():
+        probe = to_probe(source.get_probegroup())
+        # Groups, such as tetrodes, part a probe further than its shanks do.
+        if (groups := source.get_channel_groups()) is not None and len(set(groups)) > 1:
+            names = np.unique(groups, return_inverse=True)[1][probe.channels]
+            pairs = np.column_stack([names, probe.shanks])
+            probe.shanks = np.unique(pairs, axis=0, return_inverse=True)[1].ravel().astype(np.int32)
+        recording.probe = probe
+    if (
+        source.is_binary_compatible()
+        and (flat := source.get_binary_description())["time_axis"] == 0
+    ):
+        recording.files = [Path(file) for file in flat["file_paths"]]
+        recording.offset = int(flat["file_offset"])
+    return recording
+
+
+def _agree(recording: Recording, given: _Given, rate: float | None) -> None:
+    """What is given must not contradict what the recording says of itself."""
+    header = f"'{recording.headers[0]}'" if recording.headers else "the recording"
+    advice = "Leave it out" + ", or give --flat to ignore the header" * bool(recording.headers)
+    claims = {
+        "channels": (given.channels, recording.columns),
+        "dtype": (given.dtype, recording.dtype),
+        "offset": (given.offset or None, recording.offset),
+    }
+    if rate and recording.rate and not math.isclose(rate, recording.rate, rel_tol=_RATE_TOLERANCE):
+        claims["rate"] = rate, recording.rate  # type: ignore[assignment]
+    for flag, (value, actual) in claims.items():
+        if value is not None and value != actual:
+            raise InvalidInput(f"--{flag} is {value}, but {header} has {actual}. {advice}.")
+    if given.stream is not None and not recording.headers:
+        raise InvalidInput("--stream is for Open Ephys and SpikeGLX folders. Leave it out.")
+
+
+def _placed(recording: Recording, probe: Probe | None) -> Probe:
+    probe = probe or recording.probe
+    if probe is None:
+        columns = np.setdiff1d(range(recording.columns), recording.others)
+        if len(columns) > MOST_UNPLACED:
+            cause = f": {recording.no_probe}" * bool(recording.no_probe)
+            raise InvalidInput(
+                f"Where the {len(columns)} channels lie is unknown{cause}. Give --probe. Only "
+                f"{MOST_UNPLACED} channels or fewer can do without, as one group."
+            )
+        return Probe(unplaced(len(columns)), columns)
+    if len(missing := np.sort(probe.channels[probe.channels >= recording.columns])):
+        raise InvalidInput(
+            f"The probe names channels {listed(missing)}, but the recording has only "
+            f"{recording.columns}, counted from 0. Check --probe and --channels."
+        )
+    return probe.subset(~np.isin(probe.channels, recording.others))
+
+
+def open_recording(
+    source: Any,
+    *,
+    probe: Any = None,
+    rate: float | None = None,
+    channels: int | None = None,
+    dtype: Any = None,
+    offset: int = 0,
+    stream: str | None = None,
+    flat: bool = False,
+) -> Recording:
+    """Maps the samples and reads the headers. The result has a rate and a probe."""
+    if channels is not None and not to_natural(channels, "--channels", 2**31 - 1):
+        raise InvalidInput("--channels is 0. Give at least 1.")
+    if rate is not None and not 0 < (rate := to_real(rate, "--rate")) < math.inf:
+        raise InvalidInput(f"--rate is {rate:g}. Give the samples in a second, such as 30000.")
+    given = _Given(
+        None if channels is None else int(channels),
+        None if dtype is None else _to_dtype(dtype, "--dtype"),
+        to_natural(offset, "--offset"),
+        None if stream is None else str(stream),
+        bool(flat),
+        None if probe is None else to_probe(probe),
+    )
+    recordings = []
+    named: dict[Path, Path] = {}
+    for item in source if isinstance(source, list | tuple) else [source]:
+        if is_path(item):
+            recordings.append(_from_path(path := to_path(item, "The recording"), given))
+            for file in recordings[-1].files:
+                if (first := named.setdefault(file.resolve(), path)) != path:
+                    raise InvalidInput(f"'{first}' and '{path}' are one recording. Name it once.")
+        elif hasattr(item, "get_traces"):
+            recordings.append(_from_spikeinterface(item, given))
+        elif isinstance(source, list | tuple) and np.ndim(item) == 1:
+            raise InvalidInput("The recording is a list of rows. Make it one NumPy array.")
+        else:
+            recordings.append(_from_array(item))
+        _agree(recordings[-1], given, rate)
+    if not recordings:
+        raise InvalidInput("The list of recordings is empty. Give at least one.")
+    recording = joined(recordings)
+    if not (rate := rate or recording.rate):
+        raise InvalidInput("The recording has no header to give its sampling rate. Give --rate.")
+    return dataclasses.replace(recording, rate=rate, probe=_placed(recording, given.probe))

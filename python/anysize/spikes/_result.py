@@ -1,0 +1,173 @@
+"""What a sort found."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize import _core
+from anysize._tensors import to_numpy
+from anysize.spikes._probe import Probe, listed
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.int32]
+
+UNIT = np.dtype(
+    [
+        ("spikes", np.int64),
+        ("contact", np.int32),
+        ("good", np.bool_),
+        ("rate_hz", np.float32),
+        ("amplitude", np.float32),
+        ("snr", np.float32),
+        ("refractory_violations", np.int64),
+        ("contamination", np.float32),
+        ("presence", np.float32),
+        ("amplitude_cutoff", np.float32),
+    ]
+)
+# Each of the library's arrays: its type, and its shape when it is absent.
+_ARRAYS: dict[str, tuple[type, tuple[int, ...]]] = {
+    "times": (np.int64, (0,)),
+    "labels": (np.int32, (0,)),
+    "amplitudes": (np.float32, (0,)),
+    "positions": (np.float32, (0, 2)),
+    "features": (np.float32, (0, 6, 0)),
+    "templates": (np.float32, (0, 0, 0)),
+    "template_contacts": (np.int32, (0, 0)),
+    "similar_units": (np.int32, (0, 0)),
+    "similarities": (np.float32, (0, 0)),
+    "correlograms": (np.int32, (0, 50)),
+    "noise": (np.float32, (0,)),
+    "whitening": (np.float32, (0, 0)),
+    "whitening_contacts": (np.int32, (0, 0)),
+    "drift_um": (np.float32, (0, 0)),
+    "drift_times": (np.int64, (0,)),
+    "drift_depths_um": (np.float32, (0,)),
+}
+# Small enough to stay in the cache between being filled and being written.
+_BLOCK_BYTES = 1 << 21
+_BLOCKS_PER_TRIM = 8
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class Result:
+    """N spikes in time order, and K units. A contact is an index into `probe`; -1 pads a list.
+
+    times, labels, amplitudes, positions, features
+        For each spike: samples from the start of the recording; its unit; its size over the
+        noise; x and y in micrometres, corrected for drift; and [6, up to 10] components on its
+        unit's first `template_contacts`. They are mapped from disk if they outgrew the budget.
+    units
+        A table with the columns `spikes`, `contact`, `good`, `rate_hz`, `amplitude`, `snr`,
+        `refractory_violations`, `contamination`, `presence` and `amplitude_cutoff`.
+    templates, template_contacts
+        Whitened waveforms as [K, sample, n], and the [K, n] contacts that they are on.
+    similar_units, similarities, correlograms
+        Each unit's nearest others with their cosines, and its pairs of spikes by lag in ms.
+    channels, noise
+        For each contact: "good", "dead", "noisy" or "excluded", and its noise in raw units.
+    whitening, whitening_contacts
+        Whitened contact c is the sum of `whitening[c]` times those contacts.
+    drift_um, drift_times, drift_depths_um, drift_note
+        What was corrected as [time, depth], which is empty if nothing was, and why.
+    span, flat_samples, artifact_samples, excluded_samples
+        The samples [begin, end) that were sorted, and how many were blanked for each cause.
+    """
+
+    times: NDArray[np.int64]
+    labels: Indices
+    amplitudes: Floats
+    positions: Floats
+    features: Floats
+    units: NDArray[np.void]
+    templates: Floats
+    template_contacts: Indices
+    similar_units: Indices
+    similarities: Floats
+    correlograms: Indices
+    channels: NDArray[np.str_]
+    noise: Floats
+    whitening: Floats
+    whitening_contacts: Indices
+    referenced: bool
+    drift_um: Floats
+    drift_times: NDArray[np.int64]
+    drift_depths_um: Floats
+    drift_note: str
+    flat_samples: int
+    artifact_samples: int
+    excluded_samples: int
+    stage_seconds: dict[str, float]
+    probe: Probe
+    rate: float
+    span: tuple[int, int]
+    settings: dict[str, Any]
+    folder: Path | None = None
+
+    def __repr__(self) -> str:
+        return f"<Result of {len(self.units):,} units and {len(self.times):,} spikes>"
+
+    def train(self, unit: int) -> NDArray[np.int64]:
+        """The times of one unit's spikes, in samples."""
+        return np.compress(self.labels == unit, self.times)
+
+
+def from_core(native: _core.SpikesSorting, **context: Any) -> Result:
+    fields: dict[str, Any] = {}
+    for name, (dtype, absent) in _ARRAYS.items():
+        tensor = getattr(native, name)
+        fields[name] = to_numpy(tensor) if tensor.shape else np.empty(absent, dtype)
+    for name in "referenced", "drift_note", "flat_samples", "artifact_samples", "excluded_samples":
+        fields[name] = getattr(native, name)
+    rows = [tuple(getattr(unit, name) for name in UNIT.names or ()) for unit in native.units]
+    seconds: dict[str, float] = {}
+    for stage, taken in native.stage_seconds:
+        seconds[stage] = seconds.get(stage, 0) + taken
+    return Result(
+        units=np.array(rows, UNIT),
+        channels=np.array([state.name for state in native.channels]),
+        stage_seconds=seconds,
+        **fields,
+        **context,
+    )
+
+
+def blocks(count: int, row_bytes: int) -> Iterator[slice]:
+    """Walks over `count` rows, dropping the pages of spilled arrays from RAM on the way."""
+    step = max(1, _BLOCK_BYTES // max(1, row_bytes))
+    for number, start in enumerate(range(0, count, step), 1):
+        yield slice(start, min(start + step, count))
+        if number % _BLOCKS_PER_TRIM == 0:
+            _core.HostMemory.trim()
+
+
+def remarks(result: Result) -> list[tuple[str, str]]:
+    """What a user should know of a result, for the terminal and the report."""
+    units = result.units[result.units["spikes"] > 0]
+    found = f"{len(units):,}, of which {units['good'].sum():,} are good"
+    if not len(units):
+        found = "none: nothing passed the thresholds. Check --rate, --channels, --dtype and --probe"
+    left_out = [
+        f"{state} {listed(np.sort(channels), 32)}"
+        for state in ("dead", "noisy", "excluded")
+        if len(channels := result.probe.channels[result.channels == state])
+    ]
+    causes = {
+        "flat or saturated": result.flat_samples,
+        "artefacts": result.artifact_samples,
+        "excluded": result.excluded_samples,
+    }
+    blanked = [f"{count / result.rate:.4g} s {cause}" for cause, count in causes.items() if count]
+    return [
+        ("Units", found),
+        ("Spikes", f"{len(result.times):,}"),
+        ("Bad channels", "; ".join(left_out) or "none"),
+        ("Blanked", ", ".join(blanked) or "nothing"),
+        ("Drift", result.drift_note or "not corrected"),
+    ]

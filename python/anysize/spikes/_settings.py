@@ -1,0 +1,158 @@
+"""From keywords in seconds and names to the library's settings."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize import _core
+from anysize._checks import member, to_real
+from anysize._errors import InvalidInput
+from anysize._files import blamed_on
+from anysize._job import is_path, to_path
+from anysize._tensors import from_numpy
+from anysize.spikes._probe import Probe, listed, on_shanks, whole_numbers
+from anysize.spikes._recording import Recording
+from anysize.spikes._text import to_numbers, to_ranges
+
+_NUMBERS = (
+    *("highpass_hz", "artifact_threshold", "waveform_ms", "radius_um"),
+    *("detect_threshold", "match_threshold", "unit_threshold", "learn_seconds"),
+)
+
+
+@dataclasses.dataclass
+class Settings:
+    native: _core.SpikesSettings
+    probe: Probe
+    span: tuple[int, int]
+    # Every setting by its keyword, defaults included, as JSON holds it.
+    used: dict[str, Any]
+    # The samples in a template, and the files that given ones came from.
+    waveform_samples: int
+    files: list[Path]
+
+
+def _span(start: Any, end: Any, samples: int, rate: float) -> tuple[int, int]:
+    first = 0.0 if start is None else to_real(start, "--start")
+    last = math.inf if end is None else to_real(end, "--end")
+    duration = samples / rate
+    if not 0 <= first < duration:
+        raise InvalidInput(
+            f"--start is {first:g} s, and the recording lasts {duration:g} s. Give a time in it."
+        )
+    if not first < last:
+        raise InvalidInput(f"--end is {last:g} s, which is not after the start, {first:g} s.")
+    return round(first * rate), round(min(last, duration) * rate)
+
+
+def _excluded(exclude: Any, samples: int, rate: float) -> list[tuple[int, int]]:
+    ranges, duration = [] if exclude is None else to_ranges(exclude), samples / rate
+    for first, last in ranges:
+        if first >= duration:
+            raise InvalidInput(
+                f"--exclude has {first:g} to {last:g} s, and the recording lasts {duration:g} s. "
+                "Give seconds from its start."
+            )
+    # Rounded outwards, so that the shortest range blanks a sample.
+    ends = [(round(a * rate, 4), round(min(b, duration) * rate, 4)) for a, b in ranges]
+    return [(math.floor(a), max(math.ceil(b), math.floor(a) + 1)) for a, b in ends]
+
+
+def _mapped(path: Path) -> NDArray[Any]:
+    with blamed_on(path):
+        array: NDArray[Any] = np.lib.format.open_memmap(path, "r")
+        if array.dtype.kind not in "iuf":
+            raise ValueError(f"it holds {array.dtype}, not numbers")
+    return array
+
+
+def _templates(value: Any, probe: Probe) -> tuple[_core.SpikesTemplates, int, list[Path]]:
+    channels, unwhitening, files = probe.channels, None, []
+    source = "the probe has"
+    if is_path(value):
+        path = to_path(value, "templates")
+        files.append(path / "templates.npy" if path.is_dir() else path)
+        value = _mapped(files[0])
+        if (path := files[0].with_name("channel_map.npy")).exists():
+            channels = whole_numbers(_mapped(path), f"The channels in '{path}'")
+            source = f"'{path}' has"
+        if (path := files[0].with_name("whitening_mat_inv.npy")).exists():
+            unwhitening = np.ascontiguousarray(_mapped(path), np.float32)
+            if unwhitening.shape != (len(channels),) * 2:
+                raise InvalidInput(
+                    f"'{path}' has the shape {unwhitening.shape}, and {source} {len(channels)} "
+                    "channels. Keep the files of one sort together."
+                )
+    waveforms = np.asanyarray(value)
+    if waveforms.dtype.kind != "f" or waveforms.ndim != 3 or waveforms.shape[2] != len(channels):
+        raise InvalidInput(
+            f"--templates holds {waveforms.dtype} of the shape {waveforms.shape}, and {source} "
+            f"{len(channels)} channels. Give float32 [template, sample, channel], as a sort's "
+            "templates.npy is, with its channel_map.npy beside it."
+        )
+    native = _core.SpikesTemplates(
+        from_numpy(np.require(waveforms, np.float32, ["A"])),
+        channels.tolist(),
+        None if unwhitening is None else from_numpy(unwhitening),
+    )
+    return native, waveforms.shape[1], files
+
+
+def chosen(recording: Recording, given: dict[str, Any]) -> Settings:
+    """`given` has None for what keeps the library's default."""
+    probe, rate = recording.probe, recording.rate
+    assert probe is not None
+    assert rate is not None
+    native = _core.SpikesSettings()
+    for name in _NUMBERS:
+        if given[name] is not None:
+            setattr(native, name, to_real(given[name], name))
+    if given["reference"] is not None:
+        native.reference = member(given["reference"], "reference", _core.SpikesReference)
+    if (drift := given["drift"]) is not None:
+        name = drift.replace("-", "").replace("_", "") if isinstance(drift, str) else drift
+        native.drift = member(name, "drift", _core.SpikesDrift)
+    if given["find_bad_channels"] is not None:
+        native.find_bad_channels = bool(given["find_bad_channels"])
+
+    shanks = None if given["shanks"] is None else to_numbers(given["shanks"], "--shanks")
+    picked = probe if shanks is None else on_shanks(probe, shanks)
+    bad = (
+        [] if given["bad_channels"] is None else to_numbers(given["bad_channels"], "--bad-channels")
+    )
+    if beyond := [channel for channel in bad if channel >= recording.columns]:
+        raise InvalidInput(
+            f"--bad-channels has {listed(beyond)}, but the recording has only {recording.columns} "
+            "channels, counted from 0."
+        )
+    native.bad_channels = np.intersect1d(bad, picked.channels).astype(int).tolist()
+
+    span = _span(given["start"], given["end"], recording.samples, rate)
+    native.range = _core.SpikesInterval(*span)
+    excluded = _excluded(given["exclude"], recording.samples, rate)
+    native.exclude = [_core.SpikesInterval(*ends) for ends in excluded]
+
+    files: list[Path] = []
+    length = native.waveform_ms * rate / 1000
+    samples = round(length) + 1 if math.isfinite(length) else 0
+    if given["templates"] is not None:
+        native.templates, samples, files = _templates(given["templates"], picked)
+
+    used = {name: getattr(native, name) for name in (*_NUMBERS, "find_bad_channels")}
+    used |= {
+        "reference": native.reference.name,
+        "drift": native.drift.name,
+        "bad_channels": sorted(set(bad)),
+        "shanks": shanks,
+        "start": span[0] / rate,
+        "end": span[1] / rate,
+        "exclude": [[first / rate, last / rate] for first, last in excluded],
+        "templates": str(files[0].absolute()) if files else native.templates and "an array",
+    }
+    return Settings(native, picked, span, used, samples, files)

@@ -1,0 +1,148 @@
+"""SpikeGLX: a .bin file of int16, beside a .meta file of key=value lines."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from anysize._errors import InvalidInput
+from anysize.spikes._probe import Probe
+from anysize.spikes._recording import Recording, file_size, map_samples
+from anysize.spikes._text import read_text
+
+_MISMATCH = (
+    "Copy both files again. If the data was changed on purpose, give --flat with --rate, "
+    "--channels and the .meta file as --probe."
+)
+
+
+class _Layout(NamedTuple):
+    """In micrometres: the first column's x in even and in odd rows, then the pitches."""
+
+    even_x: float
+    odd_x: float
+    column: float
+    row: float
+    shank: float = 0
+
+
+# Headers from before 2023 give columns and rows only. These are imec's dimensions, by the
+# probe's part number where that differs from its type's, and then by the type.
+_BY_PART = {
+    **dict.fromkeys(("NP1015", "NP1016", "NP1017"), _Layout(27, 27, 32, 20)),
+    **dict.fromkeys(("NP1022", "NP1032", "NP1033"), _Layout(11, 11, 103, 20)),
+}
+_BY_TYPE = {
+    "0": _Layout(27, 11, 32, 20),
+    **dict.fromkeys(("1020", "1030"), _Layout(27, 11, 87, 20)),
+    "1100": _Layout(14, 14, 6, 6),
+    "1110": _Layout(15.5, 15.5, 6, 6),
+    "1120": _Layout(6.75, 6.75, 4.5, 4.5),
+    "1121": _Layout(6.25, 6.25, 0, 3),
+    "1122": _Layout(12.5, 12.5, 3, 3),
+    "1123": _Layout(10.25, 10.25, 4.5, 4.5),
+    "1300": _Layout(11, 11, 48, 20),
+    **dict.fromkeys(("21", "24", "2003", "2013", "2020"), _Layout(27, 27, 32, 15, 250)),
+}
+
+
+class _Header:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        pairs = (line.partition("=") for line in read_text(path).split("\n"))
+        self._fields = {key.strip().lstrip("~").lower(): value.strip() for key, _, value in pairs}
+
+    def get(self, key: str) -> str:
+        return self._fields.get(key.lower(), "")
+
+    def numbers(self, key: str, count: int, pattern: str = r"\d{1,18}") -> list[str]:
+        words = [word.strip() for word in self.get(key).split(",")]
+        if len(words) != count or not all(re.fullmatch(pattern, word) for word in words):
+            found = f"{key}={self.get(key)[:40]}" if self.get(key) else f"no {key}"
+            raise InvalidInput(
+                f"'{self.path}' has {found}, so it is damaged or not SpikeGLX's. To do without "
+                "it, give --flat with --rate, --channels and --probe."
+            )
+        return words
+
+    def channel_counts(self) -> tuple[int, int]:
+        """Of the spike band, which comes first, and of all that were saved."""
+        if (kind := self.get("typeThis").lower()) in ("nidq", "obx"):
+            raise InvalidInput(
+                f"'{self.path}' describes the auxiliary {kind} stream, not a probe's. Give the "
+                ".ap.bin file. If electrodes do feed it, give --flat with --rate and --channels."
+            )
+        saved = int(self.numbers("nSavedChans", 1)[0])
+        spikes, field, sync = map(int, self.numbers("snsApLfSy", 3))
+        if not spikes:
+            raise InvalidInput(
+                f"'{self.path}' is of an LFP stream, which has no spikes. Give the .ap.bin file."
+            )
+        if spikes + field + sync != saved:
+            raise InvalidInput(
+                f"'{self.path}' has nSavedChans={saved}, but snsApLfSy adds up to "
+                f"{spikes + field + sync}. {_MISMATCH}"
+            )
+        return spikes, saved
+
+    def _saved_of(self, acquired: int) -> list[int]:
+        spans = re.findall(r"(\d{1,9})(?::(\d{1,9}))?", self.get("snsSaveChanSubset"))
+        return [i for a, b in spans for i in range(int(a), min(int(b or a) + 1, acquired))]
+
+    def probe(self) -> Probe | str:
+        """Or why there is none."""
+        spikes, saved = self.channel_counts()
+        key = "snsGeomMap" if self.get("snsGeomMap") else "snsShankMap"
+        head, *entries = re.findall(r"\(([^()]*)\)", self.get(key)) or [""]
+        if not entries:
+            return f"'{self.path}' has no snsGeomMap or snsShankMap"
+        try:
+            table = np.array([entry.split(":") for entry in entries], float).reshape(-1, 4)
+            pitch = float(head.split(",")[2])
+        except (ValueError, IndexError):
+            return f"{key} in '{self.path}' is damaged"
+        if len(table) > spikes:  # Some tools keep the entries of channels that they dropped.
+            table = table[self._saved_of(len(table))]
+        if len(table) != spikes:
+            return f"{key} in '{self.path}' has {len(entries)} entries for {spikes} channels"
+        shanks, x, y, used = table.T
+        if key == "snsShankMap":
+            kind = self.get("imDatPrb_type") or "0"  # The first probes had no type.
+            if not (layout := _BY_PART.get(self.get("imDatPrb_pn").upper(), _BY_TYPE.get(kind))):
+                return f"'{self.path}' has no snsGeomMap, and probe type {kind} is unknown"
+            x = np.where(y % 2, layout.odd_x, layout.even_x) + x * layout.column
+            y, pitch = y * layout.row, layout.shank
+        keep = np.flatnonzero(used)
+        return Probe(np.column_stack([x + shanks * pitch, y])[keep], keep, shanks[keep], saved)
+
+
+def read_probe(path: Path) -> Probe:
+    if isinstance(probe := _Header(path).probe(), str):
+        raise InvalidInput(f"{probe}. Give another file as --probe.")
+    return probe
+
+
+def beside(path: Path, ending: str) -> Path:
+    """The other file of a pair, whose ending may be in capitals."""
+    upper = path.with_suffix(ending.upper())
+    return upper if upper.exists() else path.with_suffix(ending)
+
+
+def read(meta: Path, data: Path) -> Recording:
+    header = _Header(meta)
+    spikes, saved = header.channel_counts()
+    rate = float(header.numbers("imSampRate", 1, r"\d+\.?\d*([eE]\+?\d+)?")[0])
+    finished = bool(header.get("fileSizeBytes"))  # It is written when the acquisition stops.
+    if finished and (size := int(header.numbers("fileSizeBytes", 1)[0])) != file_size(data):
+        raise InvalidInput(
+            f"'{data}' has {file_size(data):,} bytes, and '{meta.name}' says {size:,}. {_MISMATCH}"
+        )
+    source = f"from '{meta.name}'"
+    part = map_samples(
+        data, saved, np.dtype("<i2"), 0, source=source, advice=_MISMATCH, unfinished=not finished
+    )
+    found = header.probe()
+    probe, no_probe = (None, found) if isinstance(found, str) else (found, "")
+    others = tuple(range(spikes, saved))
+    return Recording([part], "SpikeGLX", rate, probe, no_probe, others, [data], headers=[meta])
