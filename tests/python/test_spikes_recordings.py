@@ -374,6 +374,9 @@ def test_files_of_ranges(tmp_path, text):
         ("onset,duration\n1,2", "duration"),
         ("start_ms end_ms\n1 2", "'ms'"),
         ("laser 1 2", "No line"),
+        ("", "No line"),
+        ("start,end\nNaN,2\n3,4", "Line 2"),
+        ("#N/A,2\n3,4", "Line 1"),
         ("1\0 \0002\0", "not UTF-8"),
     ],
 )

@@ -75,7 +75,9 @@ class _Arrays:
         self.count = len(result.units) + (len(result.units) == 1)
         self._columns = self._channel_of[result.template_contacts]
         self._width = min(result.features.shape[2], len(self.good))
+        # With fewer channels than features, the places without a channel are the ones to go.
         absent = self._columns[:, : result.features.shape[2]] < 0
+        absent &= self._width < result.features.shape[2]
         self._feature_order = np.argsort(absent, axis=1, kind="stable")[:, : self._width]
 
     def templates(self) -> Iterator[Any]:
@@ -116,7 +118,7 @@ class _Arrays:
             centre = self.result.probe.positions[self.result.units["contact"][unit]]
             distances = np.square(places - centre).sum(axis=1)
             distances[used] = np.inf
-            table[unit, len(used) :] = np.argsort(distances)[: self._width - len(used)]
+            table[unit, table[unit] < 0] = np.argsort(distances)[: self._width - len(used)]
         return _whole(table, np.uint32)
 
     def whitening_mat(self) -> NDArray[np.float32]:

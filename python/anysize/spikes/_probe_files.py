@@ -87,11 +87,15 @@ def _kilosort(fields: Mapping[str, Any], first: int) -> Probe:
 
     def column(*names: str, default: int | None = None) -> NDArray[np.float64]:
         given = _required(fields, *names) if default is None else _field(fields, *names)
-        values = numbers([] if given is None else given, f"{names[0]}'s values").ravel()
+        values = numbers(
+            [] if given is None else given, f"The values of {' or '.join(names)}"
+        ).ravel()
         if default is not None and not values.size:
             return np.full(len(channels), float(default))
         if len(values) != len(channels):
-            raise InvalidInput(f"{names[0]} has {len(values)} values, and chanMap {len(channels)}.")
+            raise InvalidInput(
+                f"{'/'.join(names)} has {len(values)} values, and chanMap {len(channels)}."
+            )
         return values
 
     positions = np.column_stack([column("xcoords", "xc"), column("ycoords", "yc")])

@@ -21,7 +21,10 @@ _BETWEEN = r"\s*(?:[-\u2013\u2014:,;|\s]|to)\s*"
 _RANGE = re.compile(
     rf"\+?({_NUMBER}) ?s?{_BETWEEN}\+?({_NUMBER}) ?s?(?:[,;|\s]+([^\W\d].*))?", re.I
 )
-_STARTS_AS_NUMBER = re.compile(r"[-+\u2212(\[]?[.,]?\d")
+# A line is no title if a number starts it, follows a missing value, or is its second cell.
+_MEANT_AS_RANGE = re.compile(r"([^,;\t]*[,;\t] *|(nan|inf|n/?a)\s+)?[-+\u2212(\[]?[.,]?\d", re.I)
+# A spreadsheet's errors, such as #N/A, are no comments.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
 _OTHER_UNIT = re.compile(
     r"(?<![a-z])(ms|msec|milliseconds?|min|minutes?|samples?|frames?|duration|length)(?![a-z])",
     re.I,
@@ -68,11 +71,11 @@ def _read_ranges(path: Path) -> list[Seconds]:
     title = ""
     for number, line in enumerate(read_text(path).split("\n"), 1):
         where = f"Line {number} of '{path}'"
-        text = re.sub(r'"(\d+),(\d+)"', r"\1.\2", line.partition("#")[0])
+        text = re.sub(r'"(\d+),(\d+)"', r"\1.\2", _COMMENT.sub("", line))
         text = text.replace('"', "").strip().strip(",;| \t\x1a")
         if not text:
             continue
-        if not found and not _STARTS_AS_NUMBER.match(text):
+        if not found and not _MEANT_AS_RANGE.match(text):
             title = text
             continue
         # Commas are decimal where something else parts the two numbers.
@@ -88,7 +91,7 @@ def _read_ranges(path: Path) -> list[Seconds]:
         if not found and (word := _OTHER_UNIT.search(title)):
             raise InvalidInput(f"The heading in '{path}' says {word[0]!r}. {_RANGE_ADVICE}")
         found.append(_checked(float(ends[1]), float(ends[2]), where))
-    if title and not found:
+    if not found:
         raise InvalidInput(f"No line of '{path}' starts with a time. {_RANGE_ADVICE}")
     return found
 
