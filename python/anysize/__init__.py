@@ -27,7 +27,7 @@ from anysize._errors import Cancelled, DeviceFault, DoesNotFit, Error, IndexOutO
 from anysize._job import Report, last_run, plan, release_memory
 
 if TYPE_CHECKING:
-    from anysize import ct, dense, sparse, xray
+    from anysize import ct, dense, sparse, spikes, xray
 
 __all__ = [
     "Cancelled",
@@ -43,6 +43,7 @@ __all__ = [
     "plan",
     "release_memory",
     "sparse",
+    "spikes",
     "xray",
 ]
 __version__ = _core.version

@@ -4,4 +4,4 @@ Each name is a public subpackage, a module of commands in `_cli`, a demo in `_de
 in the repository's `benchmarks/engines`.
 """
 
-ENGINES = ("sparse", "dense", "ct", "xray")
+ENGINES = ("sparse", "dense", "ct", "xray", "spikes")
