@@ -5,6 +5,7 @@ import statistics
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import anysize
@@ -18,6 +19,7 @@ class Settings:
     only: list[str]  # empty for every case
     seed: int
     gpu: str | None  # such as "cuda:0"
+    inputs: Path | None = None  # keeps generated recordings between runs
 
 
 @dataclasses.dataclass

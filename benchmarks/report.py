@@ -67,7 +67,7 @@ def _draw(axes: Axes, title: str, rows: list[Row]) -> None:
             width,
             label=name,
             color="#2166ac" if name == OURS else _PEER_COLOURS[(place - 1) % len(_PEER_COLOURS)],
-            log=True,
+            log=all(value > 0 for row in rows for value in _figures(row).values()),
         )
         axes.bar_label(bars, fmt=lambda v: "" if math.isnan(v) else _number(v), fontsize=7)
     axes.set_xticks(range(len(rows)), [row.case for row in rows], fontsize=9)

@@ -26,6 +26,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("build/benchmarks"), metavar="DIR"
     )
+    parser.add_argument(
+        "--inputs", type=Path, metavar="DIR", help="keep generated recordings here between runs"
+    )
     parser.add_argument("--redraw", action="store_true", help="only remake tables and charts")
     return parser
 
@@ -74,7 +77,7 @@ def main(words: list[str] | None = None) -> int:
             continue
         results = arguments.output / f"{engine}.json"
         rows = []
-        for row in module.run(Settings(arguments.only, arguments.seed, gpu)):
+        for row in module.run(Settings(arguments.only, arguments.seed, gpu, arguments.inputs)):
             print(report.line(row), flush=True)
             failed |= bool(row.failure)
             rows.append(dataclasses.asdict(row))

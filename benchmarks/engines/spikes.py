@@ -1,0 +1,134 @@
+"""Simulated Neuropixels recordings: from a cached file to a folder for Phy, and what it holds.
+
+Each case is sorted once with the default settings, as Kilosort4's were; those had seed 1.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import anysize
+from anysize import spikes
+from harness import OURS, Row, Settings, guarded
+from workloads import spikes as workload
+
+
+class _Figures(NamedTuple):
+    seconds: float | None = None
+    units: int | None = None
+    spurious: int | None = None
+    gib: float | None = None
+
+
+class _Case(NamedTuple):
+    workload: str
+    peer: _Figures
+    target: _Figures
+    repeats: int = 1
+    memory: str | None = None
+
+
+_CASES = {
+    "small": _Case("small", _Figures(7.6, 12, 3, 0.3), _Figures(None, 14, 3)),
+    "cpu-small": _Case("small", _Figures(None, 12, 3), _Figures(30, 14, 3)),
+    "static": _Case("static", _Figures(75.5, 254, 43, 3.3), _Figures(7.5, 260, 30)),
+    "drift": _Case("drift", _Figures(66.0, 200, 119, 3.3), _Figures(7.5, 225, 60)),
+    "wide": _Case("wide", _Figures(140.8, 661, 108, 10.4), _Figures(14, 700, 90, 2), memory="2GiB"),
+    "static-long": _Case("static", _Figures(), _Figures(), repeats=5),
+}
+CASES = list(_CASES)
+
+_TABLES = (
+    "From a cached file to the written folder, s",
+    "Units found with an accuracy of 0.8 or more",
+    "False and redundant units",
+    "Peak GPU memory, GiB",
+)
+_CPU_CORES = 2
+_READ_BYTES = 1 << 24
+
+
+def _recording(case: _Case, seed: int, inputs: Path) -> Path:
+    """Its folder, with the samples in the page cache."""
+    seconds = workload.CASES[case.workload].seconds * case.repeats
+    folder = inputs / f"{case.workload}-{seconds}s-seed{seed}"
+    if not folder.exists():
+        partial = folder.with_suffix(".partial")
+        words = "generate", case.workload, partial, "--seed", seed, "--seconds", seconds
+        # In a process of its own, since it forks, and each of its workers has a core already.
+        command = [sys.executable, workload.__file__, *map(str, words)]
+        subprocess.run(command, check=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+        partial.rename(folder)
+    with (folder / "recording.bin").open("rb", buffering=0) as file:
+        piece = bytearray(_READ_BYTES)
+        while file.readinto(piece):
+            pass
+    return folder
+
+
+def _on_gpu(folder: Path, out: Path, **how: Any) -> dict[str, Any]:
+    anysize.release_memory()
+    start = time.perf_counter()
+    spikes.sort(folder / "recording.bin", folder / "probe.json", rate=workload.RATE, out=out, **how)
+    return anysize.last_run() | {"seconds": time.perf_counter() - start}
+
+
+def _on_cpu(folder: Path, out: Path) -> dict[str, Any]:
+    """A process has one count of threads, so this is a command, timed with its start-up."""
+    words = ["spikes", "sort", folder / "recording.bin", "--probe", folder / "probe.json"]
+    words += ["--rate", workload.RATE, "-o", out, "--device", "cpu", "--json"]
+    command = [sys.executable, "-m", "anysize", *map(str, words)]
+    limited = os.environ | {"OMP_NUM_THREADS": str(_CPU_CORES)}
+    start = time.perf_counter()
+    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, env=limited)
+    return dict(json.loads(done.stdout), seconds=time.perf_counter() - start)
+
+
+def _measure(name: str, settings: Settings, earlier: dict[str, _Figures]) -> Iterator[Row]:
+    case, gpu = _CASES[name], None if name.startswith("cpu") else settings.gpu
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = _recording(case, settings.seed, settings.inputs or Path(scratch))
+        out = Path(scratch) / "phy"
+        report = (
+            _on_gpu(folder, out, device=gpu, memory=case.memory) if gpu else _on_cpu(folder, out)
+        )
+        score = workload.score(folder, out)
+    ours = earlier[name] = _Figures(
+        report["seconds"],
+        int(score["well_detected"]),
+        int(score["false_units"] + score["redundant_units"]),
+        report["peak_bytes"] / 2**30 if gpu else None,
+    )
+    target = case.target
+    if case.repeats > 1 and (short := earlier.get(case.workload)):
+        target = _Figures(case.repeats * (short.seconds or 0), gib=short.gib)
+    notes = (
+        ", ".join(f"{stage} {seconds:.2f}" for stage, seconds in report["stage_seconds"].items()),
+        f"of {score['true_units']}; mean accuracy {score['mean_accuracy']}",
+        f"{score['false_units']} false and {score['redundant_units']} redundant, among "
+        f"{score['sorted_units']}; {score['background_units']} more are background units",
+        f"{report['tiles']:,} tiles",
+    )
+    for table, value, peer, goal, note in zip(_TABLES, ours, case.peer, target, notes, strict=True):
+        if value is not None:
+            limits = (None, goal) if table == _TABLES[1] else (goal, None)
+            recorded = {} if peer is None else {"Kilosort4": peer}
+            yield Row(table, name, {OURS: value}, recorded, limits[0], limits[1], note)
+
+
+def run(settings: Settings) -> Iterator[Row]:
+    wanted = set(settings.only or CASES)
+    if not settings.gpu:
+        wanted = {"cpu-small"} if wanted & {"small", "cpu-small"} else set()
+    if "static-long" in wanted:
+        wanted.add("static")  # which its targets come from
+    earlier: dict[str, _Figures] = {}
+    for name in CASES:
+        if name in wanted:
+            yield from guarded(_TABLES[0], name, _measure(name, settings, earlier))
