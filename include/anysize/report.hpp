@@ -27,6 +27,7 @@ struct Report {
     Size host_bytes = 0;                 ///< A bound in a plan, the peak after a run.
     Size disk_bytes = 0;                 ///< Scratch files, likewise.
     std::vector<PlannedBuffer> buffers;  ///< Sums to `planned_bytes`.
+    std::vector<PlannedBuffer> stages;   ///< Each stage's bytes, if the engine names its stages.
     std::map<std::string, Size> counts;  ///< The engine's own figures.
     std::optional<Size> peak_bytes;      ///< After a run.
     std::optional<double> seconds;       ///< After a run: the whole call.

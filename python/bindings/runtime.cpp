@@ -170,10 +170,13 @@ void run_job(nb::handle job, const std::function<void(const Options&)>& work) {
 }
 
 nb::dict to_dict(const Report& report) {
-    nb::list buffers;
-    for (const PlannedBuffer& buffer : report.buffers) {
-        buffers.append(dict_of("name"_a = buffer.name, "bytes"_a = buffer.bytes));
-    }
+    const auto listed = [](const std::vector<PlannedBuffer>& parts) {
+        nb::list list;
+        for (const PlannedBuffer& part : parts) {
+            list.append(dict_of("name"_a = part.name, "bytes"_a = part.bytes));
+        }
+        return list;
+    };
     nb::dict counts;
     for (const auto& [name, count] : report.counts) {
         counts[name.c_str()] = count;
@@ -183,7 +186,10 @@ nb::dict to_dict(const Report& report) {
                 "devices"_a = report.devices, "tiles"_a = report.tiles,
                 "budget_bytes"_a = report.budget_bytes, "planned_bytes"_a = report.planned_bytes,
                 "host_bytes"_a = report.host_bytes, "disk_bytes"_a = report.disk_bytes,
-                "buffers"_a = buffers, "counts"_a = counts);
+                "buffers"_a = listed(report.buffers), "counts"_a = counts);
+    if (!report.stages.empty()) {
+        fields["stages"] = listed(report.stages);
+    }
     if (report.peak_bytes) {
         fields["peak_bytes"] = *report.peak_bytes;
     }
@@ -206,6 +212,7 @@ NB_MODULE(_core, module) {
     bind_dense(module);
     bind_ct(module);
     bind_ct_preprocess(module);
+    bind_spikes(module);
     bind_xray(module);
     bind_xray_files(module);
 }

@@ -10,8 +10,8 @@
 #include <numeric>
 #include <vector>
 
-#include "runtime/complex.hpp"
 #include "runtime/cpu_device.hpp"
+#include "runtime/maths.hpp"
 
 namespace anysize::ct {
 
@@ -43,25 +43,6 @@ ANYSIZE_HOST_DEVICE inline float mad(float a, float b, float c) {
 #else
     return (a * b) + c;
 #endif
-}
-
-// These compile to one instruction on the host too, which std::fmin and std::fmax do not.
-ANYSIZE_HOST_DEVICE inline float lesser(float a, float b) {
-#ifdef __CUDA_ARCH__
-    return fminf(a, b);
-#else
-    return a < b ? a : b;
-#endif
-}
-ANYSIZE_HOST_DEVICE inline float greater(float a, float b) {
-#ifdef __CUDA_ARCH__
-    return fmaxf(a, b);
-#else
-    return a > b ? a : b;
-#endif
-}
-ANYSIZE_HOST_DEVICE inline float clamped(float a, float low, float high) {
-    return lesser(greater(a, low), high);
 }
 
 template <class Item>

@@ -47,14 +47,6 @@ struct Spot {
     }
 };
 
-ANYSIZE_HOST_DEVICE inline float inverse_root(float a) {
-#ifdef __CUDA_ARCH__
-    return rsqrtf(a);
-#else
-    return 1 / std::sqrt(a);
-#endif
-}
-
 ANYSIZE_HOST_DEVICE inline float dot(Point a, Point b) {
     return (a.x * b.x) + (a.y * b.y) + (a.z * b.z);
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "anysize/array.hpp"
+#include "runtime/maths.hpp"
 #include "runtime/philox.hpp"
 
 namespace anysize::xray {
@@ -47,26 +48,15 @@ struct Turn {
 __device__ inline float quotient(float a, float b) { return __fdividef(a, b); }
 __device__ inline float logarithm(float a) { return __logf(a); }
 __device__ inline float exponential(float a) { return __expf(a); }
-__device__ inline float inverse_root(float a) { return rsqrtf(a); }
 __device__ inline float root(float a) { return a * rsqrtf(fmaxf(a, 1e-30F)); }
 __device__ inline Turn turn_by(float angle) { return {__cosf(angle), __sinf(angle)}; }
 #else
 ANYSIZE_HOST_DEVICE inline float quotient(float a, float b) { return a / b; }
 ANYSIZE_HOST_DEVICE inline float logarithm(float a) { return std::log(a); }
 ANYSIZE_HOST_DEVICE inline float exponential(float a) { return std::exp(a); }
-ANYSIZE_HOST_DEVICE inline float inverse_root(float a) { return 1 / std::sqrt(a); }
 ANYSIZE_HOST_DEVICE inline float root(float a) { return a > 0 ? std::sqrt(a) : 0; }
 ANYSIZE_HOST_DEVICE inline Turn turn_by(float angle) { return {std::cos(angle), std::sin(angle)}; }
 #endif
-
-template <class T>
-ANYSIZE_HOST_DEVICE T lesser(T a, T b) {
-    return a < b ? a : b;
-}
-template <class T>
-ANYSIZE_HOST_DEVICE T greater(T a, T b) {
-    return a > b ? a : b;
-}
 
 ANYSIZE_HOST_DEVICE inline Point unit(Point a) { return inverse_root(dot(a, a)) * a; }
 

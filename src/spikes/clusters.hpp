@@ -1,0 +1,49 @@
+// Spikes with their features, and the steps that sort them into clusters.
+#pragma once
+
+#include "spikes/model.hpp"
+
+namespace anysize::spikes {
+
+/// A cluster with fewer spikes gives no template.
+inline constexpr Size least_members = 15;
+/// A group holds at most this many, which bounds the work and memory of learning.
+inline constexpr Size most_members = 4096;
+
+struct Member {
+    float* features;  ///< [neighbour of the home, basis]
+    Size time;
+    float shift_um;
+};
+
+/// Members are in time order.
+struct Cluster {
+    int home = 0;
+    std::vector<Member> members{};
+
+    [[nodiscard]] Size size() const { return std::ssize(members); }
+};
+
+/// Combinations of the drift's terms that are orthonormal over some spikes. Those that the spikes
+/// cannot tell from the others are 0.
+struct Regressors {
+    std::vector<DriftTerms> values;                 ///< For each spike.
+    std::array<DriftTerms, drift_terms> recipes{};  ///< Each one's weights on the terms.
+
+    Regressors(const Motion& motion, std::span<const Member> members);
+
+    /// Takes out of `series` what they explain.
+    void remove_from(std::span<float> series) const;
+};
+
+/// The buffers of `split`, for at most `budget_bytes`, or else the fewest that work.
+BufferList split_buffers(const Model& model, Size budget_bytes);
+
+/// Splits all groups, and their parts in turn, wherever a valley of density divides them.
+std::vector<Cluster> split(const Model& model, const BufferList& buffers,
+                           std::vector<Cluster> groups);
+
+/// Joins similar clusters that no valley divides. It rewrites the features of those that it moves.
+std::vector<Cluster> merge(const Model& model, std::vector<Cluster> clusters);
+
+}  // namespace anysize::spikes

@@ -1,0 +1,14 @@
+// Estimates drift from the depths and heights of peaks.
+#pragma once
+
+#include "spikes/stream.hpp"
+
+namespace anysize::spikes {
+
+/// Why drift is not looked for, or nothing if it is.
+std::string reason_to_leave_drift(const Model& model);
+
+/// Sets the model's motion, and its kriging if anything moves.
+void estimate_drift(Model& model, const PassPlan& plan);
+
+}  // namespace anysize::spikes

@@ -1,0 +1,315 @@
+// From raw samples to referenced, high-passed rows.
+//
+// The high-pass is a third-order Butterworth filter, run forwards and then backwards. It works on
+// differences between samples, and takes those across a blanked stretch or a join between files as
+// 0, so that neither an artefact nor a step rings.
+#pragma once
+
+#include "anysize/spikes/recording.hpp"
+#include "spikes/kernels/common.hpp"
+
+namespace anysize::spikes {
+
+/// Bits of a sample's mark.
+namespace mark {
+inline constexpr std::uint8_t excluded = 1;
+inline constexpr std::uint8_t flat = 2;
+inline constexpr std::uint8_t artifact = 4;
+inline constexpr std::uint8_t outside = 8;  ///< There is no such sample.
+inline constexpr std::uint8_t blank = 15;   ///< Any of those.
+inline constexpr std::uint8_t join = 16;    ///< The first of a part.
+}  // namespace mark
+
+/// A batch as the file has it.
+struct RawSamples {
+    const void* data;
+    SampleType type;
+    int columns;
+
+    /// Calls `visit` with the samples' address, in their own type.
+    template <class Visit>
+    ANYSIZE_TEAM_CODE void typed(const Visit& visit) const {
+        switch (type) {
+            case SampleType::int16:
+                return visit(static_cast<const std::int16_t*>(data));
+            case SampleType::uint16:
+                return visit(static_cast<const std::uint16_t*>(data));
+            case SampleType::int32:
+                return visit(static_cast<const std::int32_t*>(data));
+            case SampleType::float32:
+                return visit(static_cast<const float*>(data));
+        }
+    }
+};
+
+/// A first-order section and a second-order one.
+struct Butterworth {
+    float gain;
+    float pole;
+    float feedback[2];
+
+    template <class Vector>
+    struct State {
+        Vector input{};
+        Vector first[2]{};
+        Vector second[2]{};
+
+        /// Takes the next input, with its difference from the last times `weight`.
+        ANYSIZE_TEAM_CODE const Vector& step(const Butterworth& filter, const Vector& next,
+                                             float weight) {
+            const Vector u = (weight * (next - input)) + (filter.pole * first[0]);
+            const Vector v = (u - first[0]) - (first[0] - first[1]) +
+                             (filter.feedback[1] * second[1]) + (filter.feedback[0] * second[0]);
+            input = next;
+            first[1] = first[0];
+            first[0] = u;
+            second[1] = second[0];
+            second[0] = v;
+            return second[0];
+        }
+    };
+};
+
+/// A task filters a stretch of some contacts, and starts `settle` samples early.
+struct HighPass {
+    static constexpr int threads = 64;
+    static constexpr int stretch = 1024;
+    static constexpr int contact_step = 8;  ///< `columns` and `middle` are padded to this.
+    static constexpr int steps_at_once = 8;
+
+    RawSamples raw;
+    const int* columns;
+    const std::uint8_t* marks;
+    Butterworth filter;
+    int contacts;
+    int settle;     ///< A multiple of `steps_at_once`, as is a row's length.
+    float* middle;  ///< [sample, contact], between the two directions.
+    Plane out;
+    bool backwards;
+
+    [[nodiscard]] ANYSIZE_HOST_DEVICE int bundles() const {
+        return (contacts + threads - 1) / threads;
+    }
+    [[nodiscard]] Size tasks() const { return ceil_div(out.length, stretch) * bundles(); }
+
+    template <class Team>
+    ANYSIZE_TEAM_CODE void operator()(const Team& team, Size task) const {
+        const int begin = static_cast<int>(task / bundles()) * stretch;
+        const int end = lesser(begin + stretch, out.length);
+        const int first = static_cast<int>(task % bundles()) * threads;
+        for (int c = first + team.rank(); c < lesser(first + threads, contacts);
+             c += Team::size * Team::width) {
+            backwards ? run_back<Team>(c, begin, end) : run_forth<Team>(c, begin, end);
+        }
+    }
+
+private:
+    // Both read a few samples before they use any, which hides the latency of a GPU's memory.
+    template <class Team>
+    ANYSIZE_TEAM_CODE void run_forth(int contact, int begin, int end) const {
+        Butterworth::State<VectorOf<Team>> state;
+        bool broken = true;
+        for (int t = greater(begin - settle, 0); t < end; t += steps_at_once) {
+            float next[steps_at_once][Team::width];
+            std::uint8_t seen[steps_at_once];
+            raw.typed([&](const auto* values) {
+                for (int j = 0; j < steps_at_once; ++j) {
+                    seen[j] = marks[t + j];
+                    for (int i = 0; i < Team::width; ++i) {
+                        next[j][i] = static_cast<float>(
+                            values[(Size{t + j} * raw.columns) + columns[contact + i]]);
+                    }
+                }
+            });
+            for (int j = 0; j < steps_at_once; ++j) {
+                const auto value = state.step(filter, Team::load(next[j]),
+                                              broken || seen[j] != 0 ? 0 : filter.gain);
+                broken = (seen[j] & mark::blank) != 0;
+                if (t >= begin) {
+                    Team::store(middle + (Size{t + j} * contacts) + contact, value);
+                }
+            }
+        }
+    }
+
+    template <class Team>
+    ANYSIZE_TEAM_CODE void run_back(int contact, int begin, int end) const {
+        Butterworth::State<VectorOf<Team>> state;
+        for (int t = lesser(end + settle, out.length) - steps_at_once; t >= begin;
+             t -= steps_at_once) {
+            VectorOf<Team> values[steps_at_once];
+            float kept[steps_at_once];
+            for (int j = 0; j < steps_at_once; ++j) {
+                values[j] = Team::load(middle + (Size{t + j} * contacts) + contact);
+                kept[j] = (marks[t + j] & mark::blank) != 0 ? 0 : 1;
+            }
+            for (int j = steps_at_once - 1; j >= 0; --j) {
+                values[j] = kept[j] * state.step(filter, values[j], filter.gain);
+            }
+            for (int i = 0; i < Team::width && t < end; ++i) {
+                Run run{};
+                for (int j = 0; j < steps_at_once; ++j) {
+                    run.values[j] = Team::element(values[j], i);
+                }
+                *reinterpret_cast<Run*>(out[contact + i] + t) = run;
+            }
+        }
+    }
+
+    struct alignas(16) Run {
+        float values[steps_at_once];
+    };
+};
+
+/// Faults are found in blocks of this many samples, and blanked with two blocks on each side.
+inline constexpr int fault_block = 16;
+
+/// Flags the blocks in which `least` contacts or more keep one raw value or, if `filtered` is set,
+/// pass `threshold`.
+struct FindFaults {
+    static constexpr int threads = 64;
+
+    RawSamples raw;
+    const int* columns;
+    Plane filtered;
+    float threshold;
+    const int* contacts;
+    int count;
+    int least;
+    std::uint8_t* flags;
+
+    template <class Team>
+    ANYSIZE_TEAM_CODE void operator()(const Team& team, Size block) const {
+        const int begin = static_cast<int>(block) * fault_block;
+        float found = 0;
+        for (int i = team.rank(); i < count; i += Team::size) {
+            found += is_faulty(contacts[i], begin) ? 1 : 0;
+        }
+        found = team.sum(found);
+        if (team.rank() == 0) {
+            flags[block] = found >= static_cast<float>(least) ? 1 : 0;
+        }
+    }
+
+private:
+    [[nodiscard]] ANYSIZE_TEAM_CODE bool is_faulty(int contact, int begin) const {
+        if (filtered.data != nullptr) {
+            float top = 0;
+            for (int t = begin; t < begin + fault_block; ++t) {
+                top = greater(top, fabsf(filtered[contact][t]));
+            }
+            return top > threshold;
+        }
+        int t = 1;
+        raw.typed([&](const auto* values) {
+            values += (Size{begin} * raw.columns) + columns[contact];
+            while (t < fault_block && values[Size{t} * raw.columns] == values[0]) {
+                ++t;
+            }
+        });
+        return t >= fault_block;
+    }
+};
+
+/// Marks the samples around flagged blocks. Blocks that are blank already raise no flag.
+struct MarkFaults {
+    static constexpr int threads = 256;
+    static constexpr int reach = 2;
+
+    const std::uint8_t* flags;
+    const std::uint8_t* given;  ///< The marks that the batch came with.
+    std::uint8_t* marks;
+    int length;
+    std::uint8_t bit;
+
+    template <class Team>
+    ANYSIZE_TEAM_CODE void operator()(const Team& team, Size task) const {
+        const int begin = static_cast<int>(task) * threads;
+        for (int t = begin + team.rank(); t < lesser(begin + threads, length); t += Team::size) {
+            const int own = t / fault_block;
+            bool flagged = false;
+            for (int b = greater(own - reach, 0);
+                 b <= lesser(own + reach, (length / fault_block) - 1); ++b) {
+                flagged |= flags[b] != 0 && (given[Size{b} * fault_block] & mark::blank) == 0;
+            }
+            marks[t] = (bit == mark::flat ? given[t] : marks[t]) | (flagged ? bit : 0);
+        }
+    }
+};
+
+/// Subtracts the mean or the median of some contacts from each of them. The median is within a
+/// standard deviation of the mean, and bisection narrows that before it takes the middle values.
+struct SubtractReference {
+    static constexpr int threads = 128;  ///< And the samples of a task.
+    static constexpr int bisections = 11;
+
+    Plane rows;
+    const int* contacts;
+    int count;
+    bool median;
+
+    template <class Team>
+    ANYSIZE_TEAM_CODE void operator()(const Team& team, Size task) const {
+        const int begin = static_cast<int>(task) * threads;
+        for (int t = begin + team.rank(); t < begin + threads; t += Team::size * Team::width) {
+            using Vector = VectorOf<Team>;
+            Vector centre{};
+            Vector square{};
+            each<Team>(t, [&](const Vector& x) {
+                centre += x;
+                square += x * x;
+            });
+            centre /= static_cast<float>(count);
+            if (median) {
+                centre = median_of<Team>(t, centre, square / static_cast<float>(count));
+            }
+            for (int n = 0; n < count; ++n) {
+                float* place = rows[contacts[n]] + t;
+                Team::store(place, Team::load(place) - centre);
+            }
+        }
+    }
+
+private:
+    template <class Team, class Visit>
+    ANYSIZE_TEAM_CODE void each(int t, const Visit& visit) const {
+#ifdef __CUDACC__
+#pragma unroll 16
+#endif
+        for (int n = 0; n < count; ++n) {
+            visit(Team::load(rows[contacts[n]] + t));
+        }
+    }
+
+    /// Keeps `cut` at or above the lower of the middle values.
+    template <class Team, class Vector>
+    ANYSIZE_TEAM_CODE Vector median_of(int t, const Vector& mean, const Vector& square) const {
+        const Vector zero{};
+        const Vector far = zero + 1e30F;
+        const float half = static_cast<float>(count) / 2;
+        // The slack covers the rounding of the variance.
+        const Vector variance = square - (mean * mean) + (1e-4F * square);
+        Vector step = gathered<Team>([&](int i) { return sqrtf(Team::element(variance, i)); });
+        Vector cut = mean + step;
+        Vector at_cut = zero + static_cast<float>(count);
+        for (int round = 0; round < bisections; ++round) {
+            const Vector trial = cut - step;
+            Vector below{};
+            each<Team>(t, [&](const Vector& x) { below += x <= trial ? zero + 1.0F : zero; });
+            cut = below >= half ? trial : cut;
+            at_cut = below >= half ? below : at_cut;
+            step /= 2.0F;
+        }
+        Vector low = -far;
+        Vector high = far;
+        each<Team>(t, [&](const Vector& x) {
+            const Vector under = x <= cut ? x : -far;
+            const Vector over = x <= cut ? far : x;
+            low = low > under ? low : under;
+            high = high < over ? high : over;
+        });
+        return at_cut == half ? (low + high) / 2.0F : low;
+    }
+};
+
+}  // namespace anysize::spikes

@@ -1,0 +1,359 @@
+// Matching pursuit (Mallat and Zhang, IEEE Trans. Signal Process. 41, 1993) on template scores.
+//
+// A team owns a segment of time. It takes the match that explains the most, lowers the scores that
+// the match touches, and looks again only at the templates that those belong to. Even segments go
+// first, and take back what they found in their margins; odd ones then settle everything near
+// them. So no two teams write one score, and the result does not depend on their order.
+//
+// Templates share a basis in time, whose correlations are a fixed table. The overlap of two
+// templates then follows from a 3 x 3 product of footprints, so none is stored.
+#pragma once
+
+#include "spikes/kernels/detect.hpp"
+
+namespace anysize::spikes {
+
+/// A spike is this share of its template or more.
+inline constexpr float least_amplitude = 0.55F;
+/// One over the variance of amplitudes around 1.
+inline constexpr float amplitude_prior = 25;
+
+/// Templates of a part of the probe, with those of one home next to each other.
+struct BandView {
+    int count;
+    int own;  ///< The rest only compete, and are found with the next band.
+    const int* homes;
+    const int* ranges;        ///< [contact, 2]: the templates whose home it is.
+    const float* footprints;  ///< [template, neighbour of its home, rank]
+    const float* waveforms;   ///< [template, rank, basis]
+    const float* energies;    ///< Squared norms.
+};
+
+struct Pursuit {
+    static constexpr int threads = 512;
+    static constexpr int lag_step = 128;
+    static constexpr int terms = template_rank * basis_size;
+    /// A change of a score by less than this, in standard deviations, is not worth making.
+    static constexpr float negligible = 0.15F;
+
+    Plane data;    ///< The band's own spikes are subtracted from it.
+    Plane scores;  ///< Products of the residual with each template.
+    BandView band;
+    ContactLists neighbours;
+    ContactLists rivals;        ///< Contacts whose neighbours include some of a contact's own.
+    const float* basis;         ///< As for ExtractFeatures.
+    const float* correlations;  ///< [shift, basis, basis, lag]
+    int contacts;
+    int window;
+    int before;
+    int lags;  ///< A multiple of `lag_step`, and half a segment. Lag 0 is in the middle.
+    float least_gain;
+    int start;     ///< Of segment 0.
+    bool settles;  ///< If so, the tasks are the odd segments.
+    float* workspace;
+    Spike* found;  ///< `capacity` for each segment, and likewise `counts`.
+    int capacity;
+    int* counts;  ///< [segment, 2]: the spikes kept, and whether it ran out of room.
+
+    [[nodiscard]] ANYSIZE_HOST_DEVICE static Size workspace_floats(int contacts, int templates,
+                                                                   int lags) {
+        return (Size{terms} * lags) + (Size{contacts} * template_rank) + (Size{2} * templates);
+    }
+
+    template <class Team>
+    ANYSIZE_TEAM_CODE void operator()(const Team& team, Size task) const {
+        const int segment = (2 * static_cast<int>(task)) + (settles ? 1 : 0);
+        const int begin = start + (segment * 2 * lags);
+        const int margin = lags / 4;
+        Work work{.begin = begin - margin, .length = 2 * (lags + margin)};
+        work.lagged = workspace + (task * workspace_floats(contacts, band.count, lags));
+        work.footprint = work.lagged + (terms * lags);
+        work.gains = work.footprint + (contacts * template_rank);
+        work.times = work.gains + band.count;
+        work.spikes = found + (Size{segment} * capacity);
+        for (int i = team.rank(); i < contacts * template_rank; i += Team::size) {
+            work.footprint[i] = 0;
+        }
+        for (int k = team.group(); k < band.count; k += Team::groups) {
+            search(team, work, k);
+        }
+        team.sync();
+
+        int count = pursue(team, work, 0);
+        count = reconsider(team, work, count);
+        int kept = 0;
+        for (int i = 0; i < count; ++i) {
+            const Spike spike = work.spikes[i];
+            team.sync();
+            if (spike.amplitude == 0) {
+                continue;
+            }
+            if (!settles && (spike.time < begin || spike.time >= begin + (2 * lags))) {
+                rescore(team, work, spike, spike.amplitude);
+            } else if (spike.source < band.own) {
+                subtract(team, work, spike);
+                put(team, work.spikes[kept++], spike);
+            }
+        }
+        if (team.rank() == 0) {
+            counts[2 * segment] = kept;
+            counts[(2 * segment) + 1] = count == capacity ? 1 : 0;
+        }
+    }
+
+private:
+    struct Work {
+        int begin;
+        int length;
+        float* lagged = nullptr;     ///< [rank, basis, lag]: a spike's waveforms against the basis.
+        float* footprint = nullptr;  ///< [contact, rank]: zero but for that spike's.
+        float* gains = nullptr;      ///< Each template's best in the segment,
+        float* times = nullptr;      ///< and where it is, from `begin`.
+        Spike* spikes = nullptr;
+    };
+
+    template <class Team>
+    ANYSIZE_TEAM_CODE static void put(const Team& team, Spike& slot, const Spike& spike) {
+        if (team.rank() == 0) {
+            slot = spike;
+        }
+    }
+
+    [[nodiscard]] ANYSIZE_TEAM_CODE Summit summit(int k, int time) const {
+        return {scores[k][time - 1], scores[k][time], scores[k][time + 1]};
+    }
+
+    /// By a group: the fall in energy, less the prior's penalty, at a template's highest score.
+    template <class Team>
+    ANYSIZE_TEAM_CODE void search(const Team& team, const Work& work, int k) const {
+        constexpr int step = Team::lanes * Team::width;
+        const float* row = scores[k] + work.begin;
+        VectorOf<Team> tops[2]{};
+        for (int t = team.lane(); t < work.length; t += 2 * step) {
+            ANYSIZE_UNROLL
+            for (int i = 0; i < 2; ++i) {
+                const auto value = Team::load(row + t + (i * step));
+                tops[i] = tops[i] > value ? tops[i] : value;
+            }
+        }
+        tops[0] = tops[0] > tops[1] ? tops[0] : tops[1];
+        float top = 0;
+        for (int i = 0; i < Team::width; ++i) {
+            top = greater(top, Team::element(tops[0], i));
+        }
+        top = team.group_max(top);
+        const float energy = band.energies[k];
+        float gain = 0;
+        int time = team.lane();
+        // No gain passes the summit's square over the energy, and no summit is far above its top.
+        if (top > least_amplitude * energy && 2 * top * top > least_gain * energy) {
+            while (time < work.length && row[time] != top) {
+                time += Team::lanes;
+            }
+            time = team.group_min(time);
+            const float pulled = summit(k, work.begin + time).value + amplitude_prior;
+            gain = (pulled * pulled / (energy + amplitude_prior)) - amplitude_prior;
+        }
+        if (team.lane() == 0) {
+            work.gains[k] = gain;
+            work.times[k] = static_cast<float>(time);
+        }
+    }
+
+    /// Appends matches until none is good enough, or there is no room.
+    template <class Team>
+    ANYSIZE_TEAM_CODE int pursue(const Team& team, const Work& work, int count) const {
+        for (; count < capacity; ++count) {
+            Best best{};
+            for (int k = team.rank(); k < band.count; k += Team::size) {
+                best.offer({work.gains[k], k});
+            }
+            best = team.best(best);
+            if (!(best.value > least_gain)) {
+                break;
+            }
+            const int k = best.index;
+            const int time = work.begin + static_cast<int>(work.times[k]);
+            const Summit top = summit(k, time);
+            const Spike spike{time, top.shift, band.homes[k], k,
+                              (top.value + amplitude_prior) / (band.energies[k] + amplitude_prior)};
+            put(team, work.spikes[count], spike);
+            rescore(team, work, spike, -spike.amplitude);
+        }
+        return count;
+    }
+
+    /// A spike that a later one overlaps was fitted to the sum of both. This fits it again.
+    template <class Team>
+    ANYSIZE_TEAM_CODE int reconsider(const Team& team, const Work& work, int count) const {
+        const int first_count = count;
+        for (int i = 0; i < first_count && count < capacity; ++i) {
+            Spike spike = work.spikes[i];
+            float collisions = 0;
+            for (int j = i + 1 + team.rank(); j < count; j += Team::size) {
+                collisions += collide(spike, work.spikes[j]) ? 1 : 0;
+            }
+            if (team.sum(collisions) > 0) {
+                rescore(team, work, spike, spike.amplitude);
+                spike.amplitude = 0;
+                put(team, work.spikes[i], spike);
+                count = pursue(team, work, count);
+            }
+        }
+        return count;
+    }
+
+    [[nodiscard]] ANYSIZE_TEAM_CODE bool collide(const Spike& a, const Spike& b) const {
+        bool near = false;
+        if (3 * abs(a.time - b.time) < window) {
+            for (int n = 0; 3 * n < 2 * neighbours.width; ++n) {
+                near |= neighbours[a.contact][n] == b.contact;
+            }
+        }
+        return near;
+    }
+
+    /// Adds `factor` times the spike's template to what the scores describe.
+    template <class Team>
+    ANYSIZE_TEAM_CODE void rescore(const Team& team, const Work& work, const Spike& spike,
+                                   float factor) const {
+        lay_out(team, work, spike);
+        spread(team, work, spike, factor);
+        team.sync();
+        const int* homes = rivals[spike.contact];
+        int turn = 0;
+        for (int h = 0; h < rivals.width && homes[h] >= 0; ++h) {
+            const int first = band.ranges[2 * homes[h]];
+            const int count = band.ranges[(2 * homes[h]) + 1] - first;
+            for (int i = (team.group() - turn) & (Team::groups - 1); i < count; i += Team::groups) {
+                rescore_one(team, work, first + i, homes[h], spike.time);
+            }
+            turn += count;
+        }
+        team.sync();
+        spread(team, work, spike, 0);
+        team.sync();
+    }
+
+    template <class Team>
+    ANYSIZE_TEAM_CODE void lay_out(const Team& team, const Work& work, const Spike& spike) const {
+        constexpr int pack = pack_of<Team>(1, 4);
+        const float* waveforms = band.waveforms + (Size{spike.source} * terms);
+        const int row = basis_size * lags;
+        const float* table = correlations + (Size{spike.shift} * basis_size * row);
+        for (int at = team.rank(); at < row; at += Team::size * Team::width * pack) {
+            VectorOf<Team> sums[template_rank][pack]{};
+            for (int p = 0; p < basis_size; ++p) {
+                ANYSIZE_UNROLL
+                for (int i = 0; i < template_rank * pack; ++i) {
+                    sums[i / pack][i % pack] +=
+                        waveforms[(i / pack * basis_size) + p] *
+                        Team::load(table + (p * row) + at + (i % pack * Team::width));
+                }
+            }
+            ANYSIZE_UNROLL
+            for (int i = 0; i < template_rank * pack; ++i) {
+                Team::store(work.lagged + (i / pack * row) + at + (i % pack * Team::width),
+                            sums[i / pack][i % pack]);
+            }
+        }
+    }
+
+    [[nodiscard]] ANYSIZE_TEAM_CODE const float* footprint_of(int k) const {
+        return band.footprints + (Size{k} * neighbours.width * template_rank);
+    }
+
+    template <class Team>
+    ANYSIZE_TEAM_CODE void spread(const Team& team, const Work& work, const Spike& spike,
+                                  float factor) const {
+        for (int i = team.rank(); i < neighbours.width * template_rank; i += Team::size) {
+            if (const int contact = neighbours[spike.contact][i / template_rank]; contact >= 0) {
+                work.footprint[(contact * template_rank) + (i % template_rank)] =
+                    factor * footprint_of(spike.source)[i];
+            }
+        }
+    }
+
+    /// By a group.
+    template <class Team>
+    ANYSIZE_TEAM_CODE void rescore_one(const Team& team, const Work& work, int k, int home,
+                                       int time) const {
+        constexpr int pack = pack_of<Team>(lag_step / 32, 8);
+        constexpr int step = Team::lanes * Team::width;
+        float overlap[template_rank][template_rank]{};
+        for (int n = team.lane(); n < neighbours.width; n += Team::lanes) {
+            const float* theirs =
+                work.footprint + (greater(neighbours[home][n], 0) * template_rank);
+            for (int r = 0; r < template_rank; ++r) {
+                for (int s = 0; s < template_rank; ++s) {
+                    overlap[r][s] += theirs[r] * footprint_of(k)[(n * template_rank) + s];
+                }
+            }
+        }
+        float size = 0;
+        for (auto& row : overlap) {
+            for (float& value : row) {
+                value = team.group_sum(value);
+                size += value * value;
+            }
+        }
+        if (size < negligible * negligible * band.energies[k]) {
+            return;
+        }
+        const float* waveforms = band.waveforms + (Size{k} * terms);
+        for (int lag = team.lane(); lag < lags; lag += step * pack) {
+            VectorOf<Team> sums[pack]{};
+            for (int q = 0; q < basis_size; ++q) {
+                for (int r = 0; r < template_rank; ++r) {
+                    float weight = 0;
+                    for (int s = 0; s < template_rank; ++s) {
+                        weight += overlap[r][s] * waveforms[(s * basis_size) + q];
+                    }
+                    const float* lagged = work.lagged + (((r * basis_size) + q) * lags) + lag;
+                    ANYSIZE_UNROLL
+                    for (int i = 0; i < pack; ++i) {
+                        sums[i] += weight * Team::load(lagged + (i * step));
+                    }
+                }
+            }
+            float* row = scores[k] + time - (lags / 2) + lag;
+            ANYSIZE_UNROLL
+            for (int i = 0; i < pack; ++i) {
+                Team::store(row + (i * step), Team::load(row + (i * step)) + sums[i]);
+            }
+        }
+        team.sync_group();
+        search(team, work, k);
+    }
+
+    template <class Team>
+    ANYSIZE_TEAM_CODE void subtract(const Team& team, const Work& work, const Spike& spike) const {
+        constexpr int padded_basis = ExtractFeatures::padded_basis;
+        const float* moved = basis + (Size{spike.shift} * window * padded_basis);
+        const float* waveforms = band.waveforms + (Size{spike.source} * terms);
+        for (int i = team.rank(); i < template_rank * window; i += Team::size) {
+            float sum = 0;
+            for (int p = 0; p < basis_size; ++p) {
+                sum += waveforms[(i / window * basis_size) + p] *
+                       moved[(i % window * padded_basis) + p];
+            }
+            work.lagged[i] = spike.amplitude * sum;
+        }
+        team.sync();
+        const int* list = neighbours[spike.contact];
+        for (int n = team.group(); n < neighbours.width && list[n] >= 0; n += Team::groups) {
+            const float* weights = footprint_of(spike.source) + (n * template_rank);
+            float* row = data[list[n]] + spike.time - before;
+            for (int s = team.lane(); s < window; s += Team::lanes) {
+                float sum = 0;
+                for (int r = 0; r < template_rank; ++r) {
+                    sum += weights[r] * work.lagged[(r * window) + s];
+                }
+                row[s] -= sum;
+            }
+        }
+        team.sync();
+    }
+};
+
+}  // namespace anysize::spikes

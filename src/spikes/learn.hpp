@@ -1,0 +1,20 @@
+// Learns templates on part of the recording.
+#pragma once
+
+#include "spikes/matcher.hpp"
+
+namespace anysize::spikes {
+
+struct LearningPlan {
+    PassPlan detection;
+    BufferList clustering;
+    Size matching_bytes = 0;
+};
+
+std::vector<Interval> learning_epochs(const Model& model);
+
+/// Clusters peaks. Then, a few times over, it matches the clusters' templates, and clusters again:
+/// each template's spikes, with the others subtracted, and the peaks that are left.
+std::vector<Template> learn_templates(const Model& model, const LearningPlan& plan);
+
+}  // namespace anysize::spikes

@@ -1,0 +1,249 @@
+#include "spikes/matcher.hpp"
+
+#include "runtime/threads.hpp"
+#include "spikes/kernels/pursuit.hpp"
+#include "spikes/knob.hpp"
+
+namespace anysize::spikes {
+namespace {
+
+using Scoring = Filter<template_rank>;
+
+constexpr Size templates_per_contact = 4;
+/// A team searches all of a band for each spike, so longer bands gain nothing.
+constexpr Size usual_band = 2048;
+constexpr Size least_band = 32;
+constexpr int segment_capacity = 256;
+
+int tap_count(const Model& model) {
+    return static_cast<int>(round_up(model.timing.window, Scoring::tap_step));
+}
+
+BufferList match_buffers(const Model& model, Size rows, int length) {
+    const Timing& timing = model.timing;
+    const Size row = row_length(timing, length);
+    const Size segments = row / timing.segment;
+    BufferList list = Detector::buffers(model, length);
+    list.add(feature_buffers(model, length));
+    list.add("scores", Type::float32, rows * row);
+    list.add("homes", Type::int32, rows);
+    list.add("templates by home", Type::int32, Size{2} * model.contacts());
+    list.add("footprints", Type::float32, rows * model.near.width() * template_rank);
+    list.add("shapes", Type::float32, rows * Pursuit::terms);
+    list.add("taps", Type::float32, rows * template_rank * tap_count(model));
+    list.add("energies", Type::float32, rows);
+    list.add("rivals", Type::int32, std::ssize(model.near.rivals.values));
+    list.add("the basis' correlations", Type::float32,
+             Size{shift_steps + 1} * basis_size * basis_size * timing.lags);
+    list.add("the pursuit's workspace", Type::float32,
+             ceil_div(segments, 2) *
+                 Pursuit::workspace_floats(model.contacts(), static_cast<int>(rows), timing.lags));
+    list.add("matches", Type::byte, segments * segment_capacity * Size{sizeof(Spike)});
+    list.add("matches by segment", Type::int32, 2 * segments);
+    return list;
+}
+
+/// For bands of `rows`, or of the most that fit, which it puts there.
+PassPlan plan_rows(const Model& model, Size budget_bytes, Size& rows) {
+    const auto plan = [&](Size count) {
+        return plan_pass(model, budget_bytes,
+                         [&](int length) { return match_buffers(model, count, length); });
+    };
+    rows = largest_that_fits(std::min(rows, least_band), rows, [&](Size count) {
+        return plan(count).buffers.bytes() <= budget_bytes;
+    });
+    return plan(rows);
+}
+
+/// For each template, the end of those whose homes are neighbours of its own or an earlier one's.
+std::vector<int> halo_ends(const Model& model, std::span<const Template> templates) {
+    const auto place_of = [&](const Template& one) { return model.near.places[one.home]; };
+    std::vector<int> ends;
+    int furthest = 0;
+    for (const Template& one : templates) {
+        furthest = std::max(furthest, place_of(one));
+        for (const int contact : listed(model.near.neighbours[one.home])) {
+            furthest = std::max(furthest, model.near.places[contact]);
+        }
+        ends.push_back(static_cast<int>(
+            std::ranges::upper_bound(templates, furthest, {}, place_of) - templates.begin()));
+    }
+    return ends;
+}
+
+}  // namespace
+
+Size assumed_templates(const Model& model) {
+    return std::max(templates_per_contact * model.contacts(), least_band);
+}
+
+PassPlan assumed_match_plan(const Model& model, Size budget_bytes) {
+    const auto& given = model.settings->templates;
+    Size rows = std::min(std::max(assumed_templates(model), given ? given->waveforms.shape[0] : 0),
+                         usual_band);
+    return plan_rows(model, budget_bytes, rows);
+}
+
+MatchPlan plan_matching(const Model& model, Size budget_bytes,
+                        std::span<const Template> templates) {
+    const int count = static_cast<int>(templates.size());
+    const std::vector<int> ends = halo_ends(model, templates);
+    Size widest_halo = 0;
+    for (int k = 0; k < count; ++k) {
+        widest_halo = std::max<Size>(widest_halo, ends[k] - k);
+    }
+    Size rows = std::min<Size>(count, std::max(usual_band, 2 * widest_halo));
+    MatchPlan plan{plan_rows(model, budget_bytes, rows), {}};
+    // Where even the shortest batch leaves too few rows, the halo is cut to half of them.
+    for (int begin = 0; begin < count; begin = plan.bands.back().end) {
+        const int limit = static_cast<int>(std::min<Size>(begin + rows, count));
+        const int whole = static_cast<int>(std::ranges::upper_bound(ends, limit) - ends.begin());
+        const int end = std::max(whole, std::midpoint(limit, begin));
+        plan.bands.push_back({begin, end, std::min(ends[end - 1], limit)});
+    }
+    return plan;
+}
+
+Matcher::Matcher(const Lane& lane, std::span<const Template> templates, std::span<const Band> bands)
+    : lane_(&lane),
+      templates_(templates),
+      bands_(bands),
+      taps_(std::ssize(templates) * template_rank, tap_count(lane.model())) {
+    const Model& model = lane.model();
+    lane.put("rivals", model.near.rivals.values);
+    lane.put("the basis' correlations", model.basis.correlations());
+    for (Size row = 0; row < taps_.rows; ++row) {
+        const auto shape = std::span(templates[row / template_rank].shapes)
+                               .subspan(row % template_rank * basis_size);
+        std::ranges::copy(model.basis.waveform(shape), taps_[row].begin());
+    }
+}
+
+void Matcher::send(const Band& band, Size epoch) {
+    const Model& model = lane_->model();
+    const auto members = templates_.subspan(band.begin, band.halo_end - band.begin);
+    const auto [sent_band, sent_epoch] = std::exchange(sent_, {band.begin, epoch});
+    if (sent_band != band.begin) {
+        std::vector<int> homes;
+        std::vector<float> shapes;
+        Table<int> ranges(model.contacts(), 2);
+        for (const Template& one : members) {
+            const int k = static_cast<int>(homes.size());
+            ranges[one.home][0] = k == 0 || homes.back() != one.home ? k : ranges[one.home][0];
+            ranges[one.home][1] = k + 1;
+            homes.push_back(one.home);
+            shapes.insert(shapes.end(), one.shapes.begin(), one.shapes.end());
+        }
+        lane_->put("homes", homes);
+        lane_->put("templates by home", ranges.values);
+        lane_->put("shapes", shapes);
+        const Size per_template = template_rank * taps_.width;
+        lane_->put("taps", std::span(taps_.values)
+                               .subspan(band.begin * per_template, members.size() * per_template));
+    }
+    if (sent_band != band.begin || (sent_epoch != epoch && model.motion.moves())) {
+        Table<float> footprints(std::ssize(members), Size{model.near.width()} * template_rank);
+        std::vector<float> energies;
+        for (Size k = 0; k < footprints.rows; ++k) {
+            const float shift_um =
+                model.motion.shift_um(epoch, model.probe()[members[k].home].y_um);
+            members[k].footprint_at(model.motion, shift_um, footprints[k]);
+            energies.push_back(dot(footprints[k], footprints[k]));
+        }
+        lane_->put("footprints", footprints.values);
+        lane_->put("energies", energies);
+    }
+}
+
+void Matcher::pursue(const Batch& batch, const Band& band, std::vector<Spike>& spikes) const {
+    const Model& model = lane_->model();
+    const Timing& timing = model.timing;
+    Device& device = lane_->device();
+    const BandView view{band.halo_end - band.begin,      band.end - band.begin,
+                        lane_->get<int>("homes"),        lane_->get<int>("templates by home"),
+                        lane_->get<float>("footprints"), lane_->get<float>("shapes"),
+                        lane_->get<float>("energies")};
+    const Scoring scoring{.in = batch.data,
+                          .out = {lane_->get<float>("scores"), batch.data.length},
+                          .rows = view.count,
+                          .contacts = lane_->neighbours(),
+                          .lists = view.homes,
+                          .weights = view.footprints,
+                          .taps = lane_->get<float>("taps"),
+                          .taps_per_row = template_rank * tap_count(model),
+                          .tap_count = tap_count(model),
+                          .centre = timing.before};
+    launch_teams(device, "score templates", scoring.tasks(), scoring);
+
+    // The batch's own segments, and one more on each side.
+    const int first = (batch.begin() / timing.segment) - 1;
+    const int segments = static_cast<int>(ceil_div(batch.end(), timing.segment)) + 1 - first;
+    Pursuit pursuit{
+        .data = batch.data,
+        .scores = scoring.out,
+        .band = view,
+        .neighbours = lane_->neighbours(),
+        .rivals = {lane_->get<int>("rivals"), static_cast<int>(model.near.rivals.width)},
+        .basis = lane_->basis(),
+        .correlations = lane_->get<float>("the basis' correlations"),
+        .contacts = model.contacts(),
+        .window = timing.window,
+        .before = timing.before,
+        .lags = timing.lags,
+        .least_gain = static_cast<float>(std::pow(model.settings->match_threshold, 2)),
+        .start = first * timing.segment,
+        .settles = false,
+        .workspace = lane_->get<float>("the pursuit's workspace"),
+        .found = lane_->get<Spike>("matches"),
+        .capacity = segment_capacity,
+        .counts = lane_->get<int>("matches by segment")};
+    Table<int> counts(segments, 2);
+    Table<Spike> found(segments, segment_capacity);
+    for (bool full = true; full;) {
+        device.monitor().poll();
+        device.set_bytes(pursuit.found, 0, std::ssize(found.values) * Size{sizeof(Spike)});
+        for (const bool settles : {false, true}) {
+            pursuit.settles = settles;
+            launch_teams(device, "pursue matches", (segments + (settles ? 0 : 1)) / 2, pursuit);
+        }
+        lane_->fetch(pursuit.counts, std::span(counts.values));
+        lane_->fetch(pursuit.found, std::span(found.values));
+        full = false;
+        for (int segment = 0; segment < segments; ++segment) {
+            full |= counts[segment][1] != 0;
+            for (Spike spike : found[segment].first(counts[segment][0])) {
+                spike.source += band.begin;
+                if (spike.time >= batch.begin() && spike.time < batch.end()) {
+                    spikes.push_back(spike);
+                }
+            }
+        }
+    }
+}
+
+std::vector<Spike> Matcher::match(const Batch& batch) {
+    std::vector<Spike> spikes;
+    for (const Band& band : bands_) {
+        send(band, lane_->model().timing.epoch_of(batch.own.begin));
+        pursue(batch, band, spikes);
+    }
+    sort_by_time(spikes);
+    return spikes;
+}
+
+void Matcher::restore(const Batch& batch, std::span<const Spike> spikes, int contacts, int shapes,
+                      std::span<float> features) const {
+    const Model& model = lane_->model();
+    parallel_ranges(std::ssize(spikes), 256, [&](Size begin, Size end) {
+        for (Size i = begin; i < end; ++i) {
+            const Waveform own = templates_[spikes[i].source].waveform_at(
+                model.motion, model.shift_um(batch.own.begin, spikes[i].contact));
+            for (int n = 0; n < contacts; ++n) {
+                add_scaled(features.subspan(((i * contacts) + n) * shapes, shapes),
+                           spikes[i].amplitude, own.on(n));
+            }
+        }
+    });
+}
+
+}  // namespace anysize::spikes

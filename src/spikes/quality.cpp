@@ -1,0 +1,83 @@
+#include "spikes/quality.hpp"
+
+namespace anysize::spikes {
+namespace {
+
+constexpr float most_contamination = 0.2F;
+constexpr float most_cutoff = 0.1F;
+constexpr Size least_good_spikes = 50;
+
+/// Llobet, Wyngaard and Barbour (bioRxiv 2022): if a share f of spikes is foreign and random,
+/// violations are f (2 - f) of those of a random train.
+float contamination_of(const Violations& found) {
+    const double ratio = found.seen == 0 ? 0 : found.seen / std::max(found.expected, 1e-9);
+    return static_cast<float>(1 - std::sqrt(1 - std::min(ratio, 1.0)));
+}
+
+/// Over stretches of about a minute, or tenths of a short recording.
+float presence_of(const Timing& timing, std::span<const Size> times) {
+    const auto stretches = std::max<Size>(std::lround(timing.seconds() / 60), 10);
+    const double length = static_cast<double>(timing.range.end - timing.range.begin) / stretches;
+    Size present = 0;
+    Size latest = -1;
+    for (const Size time : times) {
+        const auto stretch = static_cast<Size>((time - timing.range.begin) / length);
+        present += std::exchange(latest, stretch) != stretch ? 1 : 0;
+    }
+    return static_cast<float>(present) / stretches;
+}
+
+/// Hill, Mehta and Kleinfeld (J. Neurosci. 31, 2011): if amplitudes are symmetric about their
+/// mode, as many are missing below the least as lie beyond its mirror image.
+float cutoff_of(std::span<const float> amplitudes) {
+    constexpr int bins = 64;
+    constexpr Size most_values = 1 << 16;
+    std::vector<float> values;
+    for (Size i = 0; i < std::ssize(amplitudes);
+         i += ceil_div(std::ssize(amplitudes), most_values)) {
+        values.push_back(amplitudes[i]);
+    }
+    const float low = std::ranges::min(values);
+    const float step = (quantile(values, 0.99) - low) / bins;
+    if (!(step > 0)) {
+        return 0;
+    }
+    std::vector<float> counts(bins + 1);
+    for (const float value : values) {
+        counts[static_cast<int>(std::min<float>((value - low) / step, bins))] += 1;
+    }
+    blur(counts, 1, 3);
+    const float mirror =
+        low + (2 * step * (std::ranges::max_element(counts) - counts.begin() + 0.5F));
+    const auto missing =
+        static_cast<float>(std::ranges::count_if(values, [&](float x) { return x > mirror; }));
+    return missing / (missing + std::ssize(values));
+}
+
+}  // namespace
+
+Unit assess(const Timing& timing, std::span<const Size> times, std::span<const float> amplitudes,
+            std::span<int> correlogram) {
+    Unit unit{.spikes = std::ssize(times)};
+    if (times.empty()) {
+        return unit;
+    }
+    const Size reach = timing.samples_in(correlogram_bins);
+    const std::vector<Size> lags = count_lags(times, times, reach);
+    for (Size lag = 1; lag < reach; ++lag) {
+        correlogram[lag * correlogram_bins / reach] += static_cast<int>(lags[reach + lag]);
+    }
+    const Violations found = violations(timing, times, times, duplicate_ms);
+    unit.rate_hz = static_cast<float>(unit.spikes / timing.seconds());
+    unit.amplitude = static_cast<float>(std::accumulate(amplitudes.begin(), amplitudes.end(), 0.0) /
+                                        unit.spikes);
+    unit.refractory_violations = found.seen / 2;
+    unit.contamination = contamination_of(found);
+    unit.presence = presence_of(timing, times);
+    unit.amplitude_cutoff = cutoff_of(amplitudes);
+    unit.good = unit.contamination < most_contamination && unit.amplitude_cutoff < most_cutoff &&
+                unit.spikes >= least_good_spikes;
+    return unit;
+}
+
+}  // namespace anysize::spikes

@@ -1,0 +1,154 @@
+// The sorter's stages, and the plan that covers them all.
+#include "anysize/spikes/sort.hpp"
+
+#include <set>
+
+#include "spikes/drift.hpp"
+#include "spikes/given.hpp"
+#include "spikes/learn.hpp"
+#include "spikes/results.hpp"
+#include "spikes/validate.hpp"
+
+namespace anysize::spikes {
+namespace {
+
+constexpr double assumed_hz_per_contact = 15;
+
+struct Plan {
+    PassPlan noise;
+    PassPlan drift;
+    LearningPlan learning;
+    PassPlan matching;
+    std::vector<PlannedBuffer> stages;
+};
+
+Size assumed_spikes(const Model& model) {
+    return static_cast<Size>(assumed_hz_per_contact * model.contacts() * model.timing.seconds());
+}
+
+/// Declares the host's arrays, whose sizes follow from the assumed counts.
+void plan_host(const Model& model) {
+    Session& session = *model.session;
+    const Size spike_bytes =
+        Size{sizeof(FoundSpike)} + (Size{sizeof(float)} * phy_contacts * phy_shapes);
+    const Size learnt =
+        static_cast<Size>(assumed_spikes(model) *
+                          std::min(1.0, model.settings->learn_seconds / model.timing.seconds()));
+    const Size bytes = std::max(2 * assumed_spikes(model) * spike_bytes,
+                                learnt * model.feature_count() * Size{sizeof(float)});
+    (void)session.on_host(Type::float32, {model.contacts(), noise_length(model)},
+                          "a sample of the noise");
+    (void)session.on_host(Type::byte, {bytes}, "the spikes and their features");
+}
+
+Plan plan_stages(const Model& model) {
+    Session& session = *model.session;
+    const Size budget = session.budget_bytes();
+    const std::vector<Interval> epochs = model.timing.all_epochs();
+    Plan plan;
+    const auto declare = [&](std::string name, const PassPlan& pass,
+                             std::span<const Interval> stretches, int devices = max_int32) {
+        declare_pass(model, pass, stretches, devices);
+        plan.stages.push_back({std::move(name), pass.buffers.bytes()});
+    };
+    plan.noise =
+        plan_pass(model, budget, [](int /*length*/) { return BufferList(); }, noise_length(model));
+    declare("noise", plan.noise, noise_sample(model), 1);
+    plan.drift =
+        plan_pass(model, budget, [&](int length) { return Detector::buffers(model, length); });
+    if (reason_to_leave_drift(model).empty()) {
+        declare("drift", plan.drift, epochs);
+    }
+    plan.matching = assumed_match_plan(model, budget);
+    if (!model.settings->templates) {
+        plan.learning.detection = plan_pass(model, budget, [&](int length) {
+            BufferList list = Detector::buffers(model, length);
+            list.add(feature_buffers(model, length));
+            return list;
+        });
+        declare("detection", plan.learning.detection, learning_epochs(model));
+        plan.learning.clustering =
+            split_buffers(model, std::min(budget, plan.matching.buffers.bytes()));
+        (void)session.repeated_stage(plan.learning.clustering, 1, 1);
+        plan.stages.push_back({"clustering", plan.learning.clustering.bytes()});
+    }
+    plan.learning.matching_bytes = plan.matching.buffers.bytes();
+    declare("matching", plan.matching, epochs);
+    return plan;
+}
+
+Sorting run_stages(Model& model, const Plan& plan) {
+    StageClock& clock = *model.clock;
+    clock.start("noise");
+    require_finite(model);
+    const Noise noise = calibrate(model, plan.noise);
+    model.motion.note = reason_to_leave_drift(model);
+    if (model.motion.note.empty()) {
+        clock.start("drift");
+        estimate_drift(model, plan.drift);
+    }
+    std::vector<Template> templates;
+    Units units;
+    if (model.settings->templates) {
+        clock.start("templates");
+        std::tie(templates, units) = adopt_templates(model);
+    } else {
+        templates = learn_templates(model, plan.learning);
+    }
+    clock.start("matching");
+    const Found found(model, plan_matching(model, plan.learning.matching_bytes, templates),
+                      templates);
+    clock.start("units");
+    model.session->monitor().begin("Judging units", 0);
+    if (!model.settings->templates) {
+        units = choose_units(model, templates, found);
+    }
+    Sorting sorting;
+    report_preprocessing(model, noise, sorting);
+    report_units(model, templates, units, found, sorting);
+    sorting.stage_seconds = clock.stop();
+    return sorting;
+}
+
+}  // namespace
+
+Outcome<Sorting> sort(const Recording& recording, const Settings& settings, const Options& options,
+                      bool plan_only) {
+    validate(recording, settings);
+    std::vector<Tensor> operands = recording.read ? std::vector<Tensor>() : recording.parts;
+    if (settings.templates) {
+        operands.push_back(settings.templates->waveforms);
+    }
+    const std::set<int> bad(settings.bad_channels.begin(), settings.bad_channels.end());
+    std::vector<bool> usable;
+    for (const Contact& contact : recording.probe) {
+        usable.push_back(!bad.contains(contact.channel));
+    }
+    const Neighbourhoods near(recording.probe, usable, settings.radius_um);
+    std::vector<PlannedBuffer> stages;
+    const Output output{.place = Place::host, .plan_only = plan_only};
+    Outcome<Sorting> outcome =
+        run("Sorting this recording", operands, output, options, [&](Session& session) {
+            StageClock clock;
+            Model model{&session, &clock, &recording, &settings, Timing(recording, settings),
+                        usable,   near};
+            const Plan plan = plan_stages(model);
+            stages = plan.stages;
+            if (session.planning()) {
+                plan_host(model);
+                session.count("assumed_units", settings.templates
+                                                   ? settings.templates->waveforms.shape[0]
+                                                   : assumed_templates(model));
+                session.count("assumed_spikes", assumed_spikes(model));
+                return Sorting{};
+            }
+            Sorting sorting = run_stages(model, plan);
+            session.count("units", std::ssize(sorting.units));
+            session.count("spikes", sorting.times.size());
+            return sorting;
+        });
+    outcome.report.stages = std::move(stages);
+    return outcome;
+}
+
+}  // namespace anysize::spikes

@@ -1,0 +1,358 @@
+#include "spikes/stream.hpp"
+
+#include <cstring>
+#include <numbers>
+
+#include "runtime/pipeline.hpp"
+#include "runtime/transfer.hpp"
+#include "spikes/kernels/detect.hpp"
+
+namespace anysize::spikes {
+namespace {
+
+constexpr int sides = 2;
+/// A CPU gains more from its caches than it loses to halos with batches this short.
+constexpr int cpu_batch_segments = 64;
+
+Butterworth butterworth(double cutoff_hz, double rate_hz) {
+    const double k = std::tan(std::numbers::pi * cutoff_hz / rate_hz);
+    const double norm = 1 / (1 + k + (k * k));
+    return {static_cast<float>(norm / (1 + k)),
+            static_cast<float>((1 - k) / (1 + k)),
+            {static_cast<float>(2 * (1 - (k * k)) * norm),
+             static_cast<float>(-(1 - k + (k * k)) * norm)}};
+}
+
+int padded_contacts(const Model& model) {
+    return static_cast<int>(round_up(model.contacts(), HighPass::contact_step));
+}
+
+std::vector<std::uint8_t> given_marks(const Model& model, Size origin, int length) {
+    std::vector<std::uint8_t> marks(length);
+    const auto set = [&](Size begin, Size end, std::uint8_t bit) {
+        for (Size t = std::max(begin, origin); t < std::min(end, origin + length); ++t) {
+            marks[t - origin] |= bit;
+        }
+    };
+    Size first = 0;
+    for (const Tensor& part : model.recording->parts) {
+        set(first, first + 1, mark::join);
+        first += part.shape[0];
+    }
+    set(origin, 0, mark::outside);
+    set(first, max_size, mark::outside);
+    for (const Interval& excluded : model.settings->exclude) {
+        set(excluded.begin, excluded.end, mark::excluded);
+    }
+    return marks;
+}
+
+int devices_for(const Model& model, std::span<const Interval> stretches, int most_devices) {
+    return static_cast<int>(
+        std::min<Size>({model.session->devices(), std::ssize(stretches), most_devices}));
+}
+
+}  // namespace
+
+int flattening_taps(const Timing& timing) { return (2 * (timing.window / 6)) + 1; }
+
+int row_length(const Timing& timing, int length) {
+    return std::max(length + (2 * timing.halo), Filter<1>::chunk);
+}
+
+BufferList stream_buffers(const Model& model, int length) {
+    const Size row = row_length(model.timing, length);
+    const Size contacts = padded_contacts(model);
+    BufferList list;
+    for (int side = 0; side < sides; ++side) {
+        list.add("raw samples", Type::byte, row * model.recording->parts.front().shape[1]);
+        list.add("their marks", Type::byte, row);
+        list.add("filtered samples", Type::float32, row * contacts);
+    }
+    list.add("marks with faults", Type::byte, row);
+    list.add("faulty blocks", Type::byte, row / fault_block);
+    list.add("columns", Type::int32, contacts);
+    list.add("usable contacts", Type::int32, contacts);
+    list.add("neighbours", Type::int32, contacts * model.near.width());
+    list.add("whitening's contacts", Type::int32, contacts * whitening_width);
+    list.add("whitening's weights", Type::float32, contacts * whitening_width);
+    list.add("drift's contacts", Type::int32, contacts * Kriging::width);
+    list.add("drift's weights", Type::float32, contacts * Kriging::width);
+    list.add("ones", Type::float32, contacts + Filter<1>::tap_step);
+    list.add("own numbers", Type::int32, contacts);
+    list.add("flattening", Type::float32, flattening_taps(model.timing) + Filter<1>::tap_step);
+    list.add("the basis", Type::float32,
+             Size{shift_steps + 1} * model.timing.window * ExtractFeatures::padded_basis);
+    return list;
+}
+
+PassPlan plan_pass(const Model& model, Size budget_bytes,
+                   const std::function<BufferList(int length)>& buffers, int longest) {
+    // An even number of segments keeps the pursuit's order of them, wherever a batch starts.
+    const Timing& timing = model.timing;
+    const int step = 2 * timing.segment;
+    const auto all = [&](Size steps) {
+        BufferList list = stream_buffers(model, static_cast<int>(steps * step));
+        list.add(buffers(static_cast<int>(steps * step)));
+        return list;
+    };
+    const Interval first = timing.samples_of(0);
+    const Size whole = ceil_div(std::min<Size>(first.end - first.begin, longest), step);
+    const Size most =
+        model.session->slot().is_gpu() ? whole : std::min<Size>(whole, cpu_batch_segments / 2);
+    const Size fitting =
+        largest_that_fits(1, most, [&](Size steps) { return all(steps).bytes() <= budget_bytes; });
+    const Size steps = ceil_div(whole, ceil_div(whole, fitting));
+    return {static_cast<int>(steps * step), all(steps)};
+}
+
+void for_each_piece(const Recording& recording, Interval samples,
+                    const std::function<void(Size, const Tensor&)>& visit) {
+    Size first = 0;
+    for (int index = 0; index < std::ssize(recording.parts); ++index) {
+        const Tensor& part = recording.parts[index];
+        const Size begin = std::max<Size>(samples.begin - first, 0);
+        const Size end = std::min(samples.end - first, part.shape[0]);
+        if (begin < end) {
+            const Tensor rows =
+                recording.read ? recording.read(index, begin, end) : part.slice(0, begin, end);
+            if (rows.type != Type::byte || rows.shape != Shape{end - begin, part.shape[1]}) {
+                throw InvalidInput(fmt::format(
+                    "Reading samples {} to {} of part {} gave {} of shape {}, and not their bytes.",
+                    begin, end, index, name_of(rows.type), text_of(rows.shape)));
+            }
+            visit(first + begin, rows);
+        }
+        first += part.shape[0];
+    }
+}
+
+Lane::Lane(const Model& model, Device& device, const BufferList& buffers)
+    : model_(&model), device_(&device), buffers_(device.reserve(buffers)) {
+    std::vector<int> columns(padded_contacts(model), model.probe().front().channel);
+    std::ranges::transform(model.probe(), columns.begin(), &Contact::channel);
+    put("columns", columns);
+    std::iota(columns.begin(), columns.end(), 0);
+    put("own numbers", columns);
+    std::vector<float> ones(columns.size() + Filter<1>::tap_step - 1);
+    std::fill_n(ones.begin(), columns.size(), 1.0F);
+    put("ones", ones);
+    std::vector<float> taps = model.flattening;
+    taps.resize(round_up(std::ssize(taps), Filter<1>::tap_step));
+    put("flattening", taps);
+    put("usable contacts", model.near.usable);
+    put("neighbours", model.near.neighbours.values);
+    put("whitening's contacts", model.whitening.contacts.values);
+    put("whitening's weights", model.whitening.weights.values);
+    put("the basis", model.basis.shifted());
+}
+
+ContactLists Lane::neighbours() const { return {get<int>("neighbours"), model_->near.width()}; }
+
+void Lane::put_bytes(const Array& to, std::span<const std::byte> bytes) const {
+    if (std::ssize(bytes) > to.bytes()) {
+        throw DeviceFault(
+            fmt::format("The sorter planned {} bytes for a table of {}. Please report this.",
+                        to.bytes(), bytes.size()));
+    }
+    device_->finish();
+    device_->copy_in(
+        view_of(bytes),
+        {{std::shared_ptr<void>(), to.data()}, std::ssize(bytes), Type::byte, to.gpu()});
+}
+
+void Lane::fetch_bytes(const void* from, std::span<std::byte> to) const {
+    device_->finish();
+    device_->download({from, std::ssize(to), Type::byte, device_->slot().gpu},
+                      [&](const void* chunk, Size begin, Size end) {
+                          std::memcpy(to.data() + begin, chunk, end - begin);
+                      });
+}
+
+std::vector<std::uint8_t> Lane::marks(const Batch& batch) const {
+    std::vector<std::uint8_t> own(batch.end() - batch.begin());
+    fetch(get<std::uint8_t>("marks with faults") + batch.begin(), std::span(own));
+    return own;
+}
+
+void Lane::read_rows(const Batch& batch, const RowVisit& visit) const {
+    const Size length = batch.data.length;
+    device_->finish();
+    device_->download(view_of(batch.data.data, length * model_->contacts(), device_->slot().gpu),
+                      [&](const void* chunk, Size begin, Size end) {
+                          for (Size row = begin / length; row * length < end; ++row) {
+                              const Size start = (row * length) + batch.begin();
+                              const Size first = std::max(begin, start);
+                              const Size last = std::min(end, (row * length) + batch.end());
+                              if (first < last) {
+                                  visit(static_cast<int>(row), first - start,
+                                        {static_cast<const float*>(chunk) + (first - begin),
+                                         static_cast<std::size_t>(last - first)});
+                              }
+                          }
+                      });
+}
+
+void Lane::load(const Batch& batch, int side) const {
+    const Size row_bytes = model_->recording->parts.front().shape[1];
+    const int length = batch.data.length;
+    const Array raw = buffers_.get("raw samples", side);
+    const auto clear = [&](Size begin, Size end) {
+        device_->upload(raw.slice(begin * row_bytes, end * row_bytes),
+                        [](void* chunk, Size from, Size to) { std::memset(chunk, 0, to - from); });
+    };
+    Size filled = std::max<Size>(-batch.origin, 0);
+    clear(0, filled);
+    for_each_piece(*model_->recording, {batch.origin, batch.origin + length},
+                   [&](Size /*first*/, const Tensor& rows) {
+                       anysize::load(*model_->session, *device_, rows,
+                                     raw.slice(filled * row_bytes, raw.size()));
+                       filled += rows.shape[0];
+                   });
+    clear(filled, length);
+    device_->copy_in(view_of(given_marks(*model_, batch.origin, length)),
+                     buffers_.get("their marks", side).slice(0, length));
+}
+
+void Lane::high_pass(const Batch& batch, int side) {
+    const Model& model = *model_;
+    const int length = batch.data.length;
+    const RawSamples raw{buffers_.get("raw samples", side).data(), model.recording->type,
+                         columns_of(*model.recording)};
+    auto* marks = get<std::uint8_t>("marks with faults");
+    const auto mark_faults = [&](std::uint8_t bit, Plane filtered, float threshold, int least) {
+        auto* flags = get<std::uint8_t>("faulty blocks");
+        launch_teams(
+            *device_, "find faults", length / fault_block,
+            FindFaults{raw, get<int>("columns"), filtered, threshold, get<int>("usable contacts"),
+                       static_cast<int>(model.near.usable.size()), least, flags});
+        launch_teams(*device_, "mark faults", ceil_div(length, MarkFaults::threads),
+                     MarkFaults{flags, buffers_.get("their marks", side).as<std::uint8_t>(), marks,
+                                length, bit});
+    };
+    const auto filter = [&] {
+        for (const bool backwards : {false, true}) {
+            const HighPass pass{raw,
+                                get<int>("columns"),
+                                marks,
+                                butterworth(model.settings->highpass_hz, model.timing.rate_hz),
+                                padded_contacts(model),
+                                model.timing.settle,
+                                batch.spare.data,
+                                batch.data,
+                                backwards};
+            launch_teams(*device_, "high-pass", pass.tasks(), pass);
+        }
+    };
+    mark_faults(mark::flat, {}, 0, model.flat_contacts);
+    filter();
+    if (const auto threshold = model.settings->artifact_threshold) {
+        mark_faults(mark::artifact, batch.data, static_cast<float>(*threshold), 1);
+        filter();
+    }
+}
+
+void Lane::mix(Batch& batch, ContactLists contacts, const float* weights, bool flattens) {
+    const int taps = flattens ? static_cast<int>(model_->flattening.size()) : 1;
+    const Filter<1> filter{.in = batch.data,
+                           .out = batch.spare,
+                           .rows = model_->contacts(),
+                           .contacts = contacts,
+                           .lists = nullptr,
+                           .weights = weights,
+                           .taps = flattens ? get<float>("flattening")
+                                            : get<float>("ones") + padded_contacts(*model_) - 1,
+                           .taps_per_row = 0,
+                           .tap_count = static_cast<int>(round_up(taps, Filter<1>::tap_step)),
+                           .centre = taps / 2};
+    launch_teams(*device_, "mix contacts", filter.tasks(), filter);
+    std::swap(batch.data, batch.spare);
+}
+
+void Lane::flatten(Batch& batch) {
+    mix(batch, {get<int>("own numbers"), 1}, get<float>("ones"), true);
+}
+
+void Lane::preprocess(Batch& batch, int side, Step last) {
+    const Model& model = *model_;
+    batch.data.data = buffers_.get("filtered samples", 0).as<float>();
+    batch.spare = {buffers_.get("filtered samples", 1).as<float>(), batch.data.length};
+    if (const Size epoch = model.timing.epoch_of(batch.own.begin);
+        model.kriging && std::exchange(corrected_epoch_, epoch) != epoch) {
+        const Mixing mixing = model.kriging->undo(model.motion, epoch);
+        put("drift's contacts", mixing.contacts.values);
+        put("drift's weights", mixing.weights.values);
+    }
+    high_pass(batch, side);
+    if (last >= Step::referenced && model.referenced) {
+        launch_teams(*device_, "subtract the reference",
+                     batch.data.length / SubtractReference::threads,
+                     SubtractReference{batch.data, get<int>("usable contacts"),
+                                       static_cast<int>(model.near.usable.size()),
+                                       model.settings->reference != Reference::mean});
+    }
+    if (last >= Step::corrected) {
+        mix(batch,
+            {get<int>("whitening's contacts"), static_cast<int>(model.whitening.contacts.width)},
+            get<float>("whitening's weights"), last == Step::flattened && !model.kriging);
+        if (model.kriging) {
+            mix(batch, {get<int>("drift's contacts"), Kriging::width},
+                get<float>("drift's weights"), last == Step::flattened);
+        }
+    }
+}
+
+void declare_pass(const Model& model, const PassPlan& plan, std::span<const Interval> stretches,
+                  int most_devices) {
+    Size tiles = 0;
+    for (const Interval& stretch : stretches) {
+        tiles += ceil_div(stretch.end - stretch.begin, plan.length);
+    }
+    (void)model.session->repeated_stage(plan.buffers, devices_for(model, stretches, most_devices),
+                                        tiles);
+}
+
+void run_pass(const Model& model, std::string_view stage, const PassPlan& plan,
+              std::span<const Interval> stretches, Step last,
+              const std::function<BatchWork(Lane&)>& make_work, int most_devices) {
+    const Timing& timing = model.timing;
+    Monitor& monitor = model.session->monitor();
+    const int devices = devices_for(model, stretches, most_devices);
+    declare_pass(model, plan, stretches, most_devices);
+    monitor.begin(stage, std::ssize(stretches));
+    model.session->job().on_devices(devices, [&](int index, Device& device) {
+        // The batch of a stretch that starts at `begin`, or else the first of the device's next.
+        const auto batch_at = [&](Size stretch, Size begin) -> std::optional<Batch> {
+            if (begin >= stretches[stretch].end) {
+                stretch += devices;
+                if (stretch >= std::ssize(stretches)) {
+                    return std::nullopt;
+                }
+                begin = stretches[stretch].begin;
+            }
+            const Size end = std::min(begin + plan.length, stretches[stretch].end);
+            const auto length = static_cast<int>(round_up(end - begin, timing.segment));
+            return Batch{
+                stretch, {begin, end}, begin - timing.halo, {nullptr, row_length(timing, length)}};
+        };
+        Lane lane(model, device, plan.buffers);
+        const BatchWork work = make_work(lane);
+        std::optional<Batch> batch = batch_at(index, stretches[index].begin);
+        Background loading(monitor);
+        lane.load(*batch, 0);
+        for (int side = 0; batch; side ^= 1) {
+            const std::optional<Batch> next = batch_at(batch->stretch, batch->own.end);
+            if (next) {
+                loading.start([&lane, next, side] { lane.load(*next, side ^ 1); });
+            }
+            lane.preprocess(*batch, side, last);
+            work(*batch);
+            device.finish();
+            loading.wait();
+            monitor.advance(batch->own.end == stretches[batch->stretch].end ? 1 : 0);
+            batch = next;
+        }
+    });
+}
+
+}  // namespace anysize::spikes

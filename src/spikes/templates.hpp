@@ -1,0 +1,51 @@
+// Templates: local, of low rank, and changing with the drift.
+#pragma once
+
+#include "spikes/clusters.hpp"
+
+namespace anysize::spikes {
+
+/// A waveform on the neighbours of a home: [neighbour, basis].
+struct Waveform {
+    int home = 0;
+    std::vector<float> values{};
+
+    [[nodiscard]] std::span<const float> on(int neighbour) const {
+        return std::span(values).subspan(Size{neighbour} * basis_size, basis_size);
+    }
+};
+
+struct Template {
+    int home = 0;
+    std::array<float, Size{template_rank} * basis_size> shapes{};  ///< Orthonormal.
+    Table<float> footprints{};  ///< [drift term, neighbour, rank]
+    float least_shift_um = 0;   ///< The drift that it was learnt under,
+    float usual_shift_um = 0;
+    float most_shift_um = 0;  ///< and beyond which it does not change.
+
+    /// `terms` has a waveform for each of the first of the drift's terms, all with one home.
+    /// The shapes are those that suit `likely` best.
+    Template(std::span<const Waveform> terms, std::span<const Waveform> likely);
+
+    /// [neighbour, rank]
+    void footprint_at(const Motion& motion, float shift_um, std::span<float> footprint) const;
+    [[nodiscard]] Waveform waveform_at(const Motion& motion, float shift_um) const;
+    [[nodiscard]] Waveform usual(const Motion& motion) const {
+        return waveform_at(motion, usual_shift_um);
+    }
+};
+
+/// The cosine of two waveforms, once `moved` is delayed by what makes it largest.
+struct Likeness {
+    float cosine = 0;
+    float delay = 0;
+};
+Likeness compare(const Model& model, const Waveform& fixed, const Waveform& moved);
+
+/// Pairs (a, b), with a < b, of those whose homes are in each other's list of `near`.
+std::vector<std::pair<int, int>> pairs_within(const Table<int>& near, std::span<const int> homes);
+
+/// Templates of the clusters that are large and tight enough, each centred on its peak.
+std::vector<Template> fit_templates(const Model& model, std::span<const Cluster> clusters);
+
+}  // namespace anysize::spikes

@@ -1,0 +1,17 @@
+// Which templates are units, and which are one unit together.
+#pragma once
+
+#include "spikes/found.hpp"
+
+namespace anysize::spikes {
+
+struct Units {
+    std::vector<int> of_template;  ///< -1 for a template whose spikes are dropped.
+    std::vector<int> templates;    ///< The one that stands for each unit.
+};
+
+/// Drops templates that are too weak or too rare, and those that only echo another's spikes. Joins
+/// similar ones whose spikes keep a refractory period between them.
+Units choose_units(const Model& model, std::span<const Template> templates, const Found& found);
+
+}  // namespace anysize::spikes

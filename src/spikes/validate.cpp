@@ -1,0 +1,171 @@
+#include "spikes/validate.hpp"
+
+#include <cstring>
+#include <set>
+
+#include "runtime/shapes.hpp"
+#include "runtime/threads.hpp"
+#include "runtime/transfer.hpp"
+#include "spikes/stream.hpp"
+
+namespace anysize::spikes {
+namespace {
+
+constexpr double least_rate_hz = 3000;
+constexpr double most_rate_hz = 1e6;
+constexpr Size most_window = 513;
+constexpr Size most_columns = 1 << 20;
+constexpr float furthest_um = 1e7F;
+constexpr float largest_sample = 1e15F;  ///< Sums of squares of these stay finite.
+
+template <class... Arguments>
+void require(bool holds, fmt::format_string<Arguments...> text, Arguments&&... arguments) {
+    if (!holds) {
+        throw InvalidInput(fmt::format(text, std::forward<Arguments>(arguments)...));
+    }
+}
+
+void require_within(std::string_view name, double value, double least, double most) {
+    require(value >= least && value <= most, "{} is {:g}. Give a value from {:g} to {:g}.", name,
+            value, least, most);
+}
+
+bool is_host_floats(const Tensor& tensor, int rank) {
+    return tensor.type == Type::float32 && tensor.rank() == rank && tensor.gpu == on_host;
+}
+
+void validate_recording(const Recording& recording) {
+    require(!recording.parts.empty(), "The recording has no parts. Give at least one.");
+    for (const Tensor& part : recording.parts) {
+        require(
+            part.type == Type::byte && part.rank() == 2 && part.gpu == on_host &&
+                part.shape[1] > 0 && part.shape[1] % sample_bytes(recording.type) == 0 &&
+                part.shape[1] == recording.parts[0].shape[1],
+            "A part of the recording is {} of shape {}. Give bytes in host memory, with a row for "
+            "each sample and the same channels in every part.",
+            name_of(part.type), text_of(part.shape));
+    }
+    require(recording.parts[0].shape[1] / sample_bytes(recording.type) <= most_columns,
+            "The recording has more than {} channels. Check --channels, and that rows are samples.",
+            most_columns);
+    require(samples_of(recording) > 0, "The recording has no samples.");
+    require(recording.rate_hz >= least_rate_hz && recording.rate_hz <= most_rate_hz,
+            "The rate is {:g} Hz, and spikes can be sorted at {:g} to {:g} Hz. Give the "
+            "action-potential "
+            "band, not the LFP, and its --rate in Hz.",
+            recording.rate_hz, least_rate_hz, most_rate_hz);
+    require(!recording.probe.empty(), "The probe has no contacts. Check --probe.");
+    std::set<int> seen;
+    for (const Contact& contact : recording.probe) {
+        require(contact.channel >= 0 && contact.channel < columns_of(recording),
+                "The probe names channel {}, and the recording has {}, counted from 0. Check "
+                "--probe and --channels.",
+                contact.channel, columns_of(recording));
+        require(seen.insert(contact.channel).second,
+                "The probe names channel {} twice. Check --probe.", contact.channel);
+        require(std::abs(contact.x_um) <= furthest_um && std::abs(contact.y_um) <= furthest_um,
+                "The probe puts channel {} at ({:g}, {:g}). Give finite micrometres in --probe.",
+                contact.channel, contact.x_um, contact.y_um);
+    }
+}
+
+void validate_templates(const Recording& recording, const Templates& given) {
+    const Size channels = std::ssize(given.channels);
+    require(is_host_floats(given.waveforms, 3) && given.waveforms.shape[2] == channels &&
+                given.waveforms.shape[0] <= max_int32,
+            "The templates are {} of shape {}. Give --templates as float32 [template, sample, "
+            "channel], with {} channels.",
+            name_of(given.waveforms.type), text_of(given.waveforms.shape), channels);
+    require_within("The length of --templates in samples",
+                   static_cast<double>(given.waveforms.shape[1]), least_window, most_window);
+    require(!given.unwhitening || (is_host_floats(*given.unwhitening, 2) &&
+                                   given.unwhitening->shape == Shape{channels, channels}),
+            "The inverse whitening of --templates is not a float32 matrix of {0} x {0}.", channels);
+    require(std::ranges::any_of(recording.probe,
+                                [&](const Contact& contact) {
+                                    return std::ranges::count(given.channels, contact.channel) > 0;
+                                }),
+            "The templates share no channel with the probe. Check --templates and --probe.");
+}
+
+}  // namespace
+
+void validate(const Recording& recording, const Settings& settings) {
+    validate_recording(recording);
+    const double rate = recording.rate_hz;
+    const Size samples = samples_of(recording);
+    const Interval range = settings.range.value_or(Interval{0, samples});
+    require(
+        0 <= range.begin && range.begin < range.end && range.end <= samples,
+        "The range is {:g} s to {:g} s, and the recording lasts {:g} s. Check --start and --end.",
+        range.begin / rate, range.end / rate, samples / rate);
+    for (const Interval& excluded : settings.exclude) {
+        require(excluded.begin <= excluded.end,
+                "--exclude has a stretch from {:g} s to {:g} s, which ends before it starts.",
+                excluded.begin / rate, excluded.end / rate);
+    }
+    for (const int channel : settings.bad_channels) {
+        require(channel >= 0 && channel < columns_of(recording),
+                "--bad-channels names {}, and the recording has {} channels, counted from 0.",
+                channel, columns_of(recording));
+    }
+    const std::set<int> bad(settings.bad_channels.begin(), settings.bad_channels.end());
+    require(
+        !std::ranges::all_of(recording.probe,
+                             [&](const Contact& contact) { return bad.contains(contact.channel); }),
+        "--bad-channels leaves no channel to sort.");
+    require_within("--highpass", settings.highpass_hz, std::min(rate / 1000, 300.0), rate / 4);
+    require_within("--radius", settings.radius_um, 1, furthest_um);
+    require_within("--detect-threshold", settings.detect_threshold, 3, 1e6);
+    require_within("--match-threshold", settings.match_threshold, 3, 1e6);
+    require_within("--unit-threshold", settings.unit_threshold, 0, 1e6);
+    require_within("--learn-seconds", settings.learn_seconds, 1, HUGE_VAL);
+    require(settings.artifact_threshold.value_or(1) > 0,
+            "--artifact-threshold is {:g}. Give a positive value.",
+            settings.artifact_threshold.value_or(1));
+    if (settings.templates) {
+        validate_templates(recording, *settings.templates);
+    } else {
+        require_within("--waveform-ms", settings.waveform_ms, 0.5, 1e3 * most_window / rate);
+    }
+    const Shape shape{range.end - range.begin, std::ssize(recording.probe)};
+    require(!settings.preprocessed || (is_host_floats(*settings.preprocessed, 2) &&
+                                       settings.preprocessed->shape == shape),
+            "The preprocessed data need float32 of shape {} in host memory.", text_of(shape));
+}
+
+void require_finite(const Model& model) {
+    const Recording& recording = *model.recording;
+    if (recording.type != SampleType::float32) {
+        return;
+    }
+    const Timing& timing = model.timing;
+    const Size first = timing.range.begin - timing.halo;
+    const Size count = timing.range.end + timing.halo + Filter<1>::chunk - first;
+    const Size step = ceil_div(4 * mib, recording.parts[0].shape[1]);
+    model.session->monitor().begin("Checking the samples", count);
+    const auto check = [&](Size start, const Tensor& rows) {
+        for (Size t = 0; t < rows.shape[0]; ++t) {
+            const char* row = rows.as<char>() + (t * rows.strides[0]);
+            for (int c = 0; c < model.contacts(); ++c) {
+                float value = 0;
+                std::memcpy(&value, row + (sizeof(float) * model.probe()[c].channel),
+                            sizeof(float));
+                if (model.usable[c] && !(std::abs(value) <= largest_sample)) {
+                    throw InvalidInput(fmt::format(
+                        "Sample {} ({:g} s) of channel {} is {:g}. Check --dtype, repair the file, "
+                        "or leave "
+                        "that out with --bad-channels, --start or --end.",
+                        start + t, (start + t) / timing.rate_hz, model.probe()[c].channel, value));
+                }
+            }
+        }
+        drop_pages(*model.session, rows);
+    };
+    parallel_ranges(count, step, [&](Size begin, Size end) {
+        for_each_piece(recording, {first + begin, first + end}, check);
+        model.session->monitor().advance(end - begin);
+    });
+}
+
+}  // namespace anysize::spikes

@@ -1,0 +1,14 @@
+// What the sorter refuses. Each function throws InvalidInput.
+#pragma once
+
+#include "spikes/model.hpp"
+
+namespace anysize::spikes {
+
+/// Reads no sample.
+void validate(const Recording& recording, const Settings& settings);
+
+/// Reads all of a floating-point recording that a pass would.
+void require_finite(const Model& model);
+
+}  // namespace anysize::spikes
