@@ -161,6 +161,17 @@ Tensor Session::on_host(Type type, const Shape& shape, std::string_view name) {
     return in_host_memory(type, shape, name, spills);
 }
 
+Tensor Session::on_disk(Type type, const Shape& shape, std::string_view name) {
+    if (!planning_) {
+        return in_host_memory(type, shape, name, true);
+    }
+    file_bytes_ = checked_add(file_bytes_, checked_mul(count_of(shape), size_of(type)));
+    if (!plans_for_other_machine()) {
+        job_.host().require_room(name, checked_add(file_bytes_, job_.host().free_bytes()));
+    }
+    return Tensor::of({nullptr, 0, type}, shape);
+}
+
 Tensor Session::temporary(Type type, const Shape& shape, std::string_view name) {
     return fits_on_gpu(BufferSpec{name, type, count_of(shape)}.bytes())
                ? on_gpu(type, shape, name)
@@ -235,6 +246,7 @@ void Session::pass(const std::function<void()>& operation, bool planning) {
     held_.clear();
     host_array_bytes_ = 0;
     spilled_bytes_ = 0;
+    file_bytes_ = 0;
     report_ = {};
     operation();
 }
@@ -280,7 +292,7 @@ Report Session::perform(const std::function<void()>& operation) {
     report.counts = std::move(report_.counts);
     if (output_.plan_only) {
         job_.plan_host(report, report.planned_bytes, host_array_bytes_);
-        report.disk_bytes = std::max(report.disk_bytes, spilled_bytes_);
+        report.disk_bytes = std::max(report.disk_bytes, spilled_bytes_) + file_bytes_;
         return report;
     }
     return job_.measured(std::move(report));

@@ -48,6 +48,9 @@ public:
     /// Zeros in RAM, or spilled beyond the host budget.
     Tensor on_host(Type type, const Shape& shape, std::string_view name);
 
+    /// Zeros in a scratch file, whatever the budget. It has at least one element.
+    Tensor on_disk(Type type, const Shape& shape, std::string_view name);
+
     /// Declares the buffers that each of `devices` is about to reserve. If they pass
     /// `budget_bytes`, the call is refused with their size, so declare the smallest that work.
     /// Returns whether to go on and do the work.
@@ -96,6 +99,7 @@ private:
     Size supposed_budget_ = 0;     ///< While looking for the smallest that would do.
     Size host_array_bytes_ = 0;
     Size spilled_bytes_ = 0;  ///< The part of those that a plan sends to disk.
+    Size file_bytes_ = 0;     ///< Of `on_disk`, in a plan.
     std::list<std::pair<BufferSpec, std::weak_ptr<void>>> held_;
 };
 

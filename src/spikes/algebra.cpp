@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "runtime/sizes.hpp"
+#include "spikes/kernels/common.hpp"
 
 namespace anysize::spikes {
 namespace {
@@ -130,6 +130,13 @@ float quantile(std::vector<float> values, double share) {
                                                  std::ssize(values) - 1);
     std::ranges::nth_element(values, place);
     return *place;
+}
+
+Top top_of(std::span<const float> values) {
+    const auto top = std::max_element(values.begin() + 1, values.end() - 1);
+    const Summit summit(top[-1], top[0], top[1]);
+    return {summit.value, static_cast<float>(top - values.begin()) +
+                              (static_cast<float>(summit.shift - no_shift) / shift_steps)};
 }
 
 void blur(std::span<float> values, Size stride, double sigma) {

@@ -48,6 +48,13 @@ void add_scaled(std::span<float> to, float factor, std::span<const float> from);
 float quantile(std::vector<float> values, double share);
 inline float median(std::vector<float> values) { return quantile(std::move(values), 0.5); }
 
+/// The largest of three or more values, the ends aside, placed between them by a parabola.
+struct Top {
+    float value;
+    float place;
+};
+Top top_of(std::span<const float> values);
+
 /// Convolves every `stride`-th value from the first with a Gaussian, as if zeros lay beyond.
 void blur(std::span<float> values, Size stride, double sigma);
 

@@ -105,10 +105,8 @@ Basis::Alignment Basis::align(const BasisMap& products) const {
                        lagged(no_shift, p, q).subspan((lags_ / 2) - reach - 1));
         }
     }
-    const auto top = std::max_element(sums.begin() + 1, sums.end() - 1);
-    const Summit summit(top[-1], top[0], top[1]);
-    const auto lag = static_cast<float>(top - sums.begin() - reach - 1);
-    return {-lag - (static_cast<float>(summit.shift - no_shift) / shift_steps), summit.value};
+    const Top top = top_of(sums);
+    return {static_cast<float>(reach + 1) - top.place, top.value};
 }
 
 std::vector<float> Basis::waveform(std::span<const float> coefficients) const {

@@ -22,6 +22,10 @@ struct Cluster {
     std::vector<Member> members{};
 
     [[nodiscard]] Size size() const { return std::ssize(members); }
+    [[nodiscard]] std::vector<Size> times() const {
+        const auto all = std::views::transform(members, &Member::time);
+        return {all.begin(), all.end()};
+    }
 };
 
 /// Combinations of the drift's terms that are orthonormal over some spikes. Those that the spikes

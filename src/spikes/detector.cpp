@@ -1,7 +1,5 @@
 #include "spikes/detector.hpp"
 
-#include "spikes/knob.hpp"
-
 namespace anysize::spikes {
 namespace {
 

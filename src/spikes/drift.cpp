@@ -5,7 +5,6 @@
 
 #include "runtime/threads.hpp"
 #include "spikes/detector.hpp"
-#include "spikes/knob.hpp"
 #include "spikes/store.hpp"
 
 namespace anysize::spikes {
@@ -20,6 +19,8 @@ constexpr Size most_depth_bins = 1 << 16;
 constexpr int rigid_reach = 120;  ///< In bins, as is the next.
 constexpr int block_reach = 20;
 constexpr float block_um = 200;
+constexpr double depth_blur_um = 3;
+constexpr double floor_share = 0.5;      ///< Of the mean density: added before taking logarithms.
 constexpr float least_motion_um = 0.8F;  ///< A standard deviation over time.
 
 struct Peak {
@@ -60,9 +61,6 @@ struct Estimate {
 
     [[nodiscard]] bool is_real() const {
         const auto [signal, noise] = signal_and_noise();
-        if (KNOB("v", 0)) {
-            fmt::print("drift signal {} noise {}\n", std::sqrt(std::abs(signal)), std::sqrt(noise));
-        }
         return signal > least_motion_um * least_motion_um && signal > 2 * noise;
     }
 };
@@ -93,60 +91,75 @@ public:
                 blur(std::span(density_.values)
                          .subspan((i / bins_ * height_bins * bins_) + (i % bins_),
                                   ((height_bins - 1) * bins_) + 1),
-                     bins_, KNOB("hblur", 1));
+                     bins_, 1);
             }
         });
         const auto floor =
-            static_cast<float>(KNOB("dfloor", 0.5) * (count + 1) / std::ssize(density_.values));
+            static_cast<float>(floor_share * (count + 1) / std::ssize(density_.values));
         parallel_ranges(density_.rows, 1, [&](Size row, Size /*end*/) {
-            blur(density_[row], 1, KNOB("dblur", 3) / bin_um_);
+            blur(density_[row], 1, depth_blur_um / bin_um_);
             std::ranges::for_each(density_[row], [&](float& x) { x = std::log1p(x / floor); });
         });
     }
 
     /// The shifts, beyond those of `base`, of blocks around `depths_um`.
     Estimate search(const Motion& base, const std::vector<float>& depths_um, int reach) {
+        constexpr Size epochs_at_once = 128;
+        constexpr Size blur_reach = 3;
         const Size epochs = std::ssize(peaks_);
-        const Size blocks = std::ssize(depths_um);
-        const Size width = (2 * reach) + 1;
-        std::array<Table<float>, 3> scores;  // [epoch, block, shift]
-        scores.fill(Table<float>(epochs, blocks * width));
-        parallel_ranges(epochs, 1, [&](Size e, Size /*end*/) {
-            model_->session->monitor().poll();
-            for (Size i = 0; i < std::ssize(peaks_[e]); ++i) {
-                const Peak& peak = peaks_[e][i];
-                const float depth = peak.depth_um - base.shift_um(e, peak.depth_um);
-                const Size block =
-                    blocks == 1
-                        ? 0
-                        : std::clamp<Size>(
-                              std::lround((depth - depths_um[0]) / (depths_um[1] - depths_um[0])),
-                              0, blocks - 1);
-                add_scaled(scores.at(i % 2)[e].subspan(block * width, width), 1,
-                           density_[peak.row].subspan(bin_of(depth) - reach));
-            }
-            pages_.touch(static_cast<Size>(peaks_[e].size_bytes()));
-            for (Size i = 0; i < 2 * width && blocks > 1; ++i) {
-                blur(scores.at(i % 2)[e].subspan(i / 2), width, KNOB("bblur", 1));
-            }
-        });
-        parallel_ranges(2 * blocks * width, 16, [&](Size begin, Size end) {
-            for (Size i = begin; i < end; ++i) {
-                blur(std::span(scores.at(i % 2).values).subspan(i / 2), blocks * width,
-                     blocks == 1 ? KNOB("tblur", 0.5) : KNOB("tblur2", 1));
-            }
-        });
-        std::ranges::transform(scores[0].values, scores[1].values, scores[2].values.begin(),
-                               std::plus());
         Estimate estimate;
-        std::ranges::transform(scores, estimate.shifts_um.begin(), [&](const Table<float>& table) {
-            return summits(table, blocks, reach);
-        });
+        estimate.shifts_um.fill(Table<float>(epochs, std::ssize(depths_um)));
+        for (Size first = 0; first < epochs; first += epochs_at_once) {
+            const Size last = std::min(first + epochs_at_once, epochs);
+            const Size begin = std::max<Size>(first - blur_reach, 0);
+            const auto scores =
+                score(base, depths_um, reach, begin, std::min(last + blur_reach, epochs));
+            for (std::size_t half = 0; half < scores.size(); ++half) {
+                for (Size e = first; e < last; ++e) {
+                    find_summits(scores.at(half)[e - begin], reach, estimate.shifts_um.at(half), e);
+                }
+            }
+        }
         return estimate;
     }
 
 private:
     static constexpr int margin = rigid_reach + block_reach;
+
+    /// Log-likelihoods [epoch, block, shift], smoothed over epochs and blocks, as for an Estimate.
+    std::array<Table<float>, 3> score(const Motion& base, const std::vector<float>& depths_um,
+                                      int reach, Size first, Size last) {
+        const Size blocks = std::ssize(depths_um);
+        const float spacing_um = blocks > 1 ? depths_um[1] - depths_um[0] : HUGE_VALF;
+        const Size width = (2 * reach) + 1;
+        std::array<Table<float>, 3> scores;
+        scores.fill(Table<float>(last - first, blocks * width));
+        parallel_ranges(last - first, 1, [&](Size row, Size /*end*/) {
+            model_->session->monitor().poll();
+            const std::span<Peak> peaks = peaks_[first + row];
+            for (Size i = 0; i < std::ssize(peaks); ++i) {
+                const float depth =
+                    peaks[i].depth_um - base.shift_um(first + row, peaks[i].depth_um);
+                const Size block = std::clamp<Size>(
+                    std::lround((depth - depths_um[0]) / spacing_um), 0, blocks - 1);
+                add_scaled(scores.at(i % 2)[row].subspan(block * width, width), 1,
+                           density_[peaks[i].row].subspan(bin_of(depth) - reach));
+            }
+            pages_.touch(static_cast<Size>(peaks.size_bytes()));
+            for (Size i = 0; i < 2 * width && blocks > 1; ++i) {
+                blur(scores.at(i % 2)[row].subspan(i / 2), width, 1);
+            }
+        });
+        parallel_ranges(2 * blocks * width, 16, [&](Size begin, Size end) {
+            for (Size i = begin; i < end; ++i) {
+                blur(std::span(scores.at(i % 2).values).subspan(i / 2), blocks * width,
+                     blocks == 1 ? 0.5 : 1);
+            }
+        });
+        std::ranges::transform(scores[0].values, scores[1].values, scores[2].values.begin(),
+                               std::plus());
+        return scores;
+    }
 
     [[nodiscard]] Size bin_of(float depth_um) const {
         return std::clamp<Size>(std::lround((depth_um - origin_um_) / bin_um_), margin,
@@ -154,20 +167,13 @@ private:
     }
 
     /// An epoch without peaks keeps the shift of the one before.
-    [[nodiscard]] Table<float> summits(const Table<float>& scores, Size blocks, int reach) const {
-        Table<float> shifts(scores.rows, blocks);
-        for (Size e = 0; e < scores.rows; ++e) {
-            for (Size block = 0; block < blocks; ++block) {
-                const auto row = scores[e].subspan(block * ((2 * reach) + 1), (2 * reach) + 1);
-                const auto top = std::max_element(row.begin() + 1, row.end() - 1);
-                const float fraction =
-                    static_cast<float>(Summit(top[-1], top[0], top[1]).shift - no_shift) /
-                    shift_steps;
-                shifts[e][block] = *top > 0 ? bin_um_ * (reach - (top - row.begin()) - fraction)
-                                            : shifts[std::max<Size>(e - 1, 0)][block];
-            }
+    void find_summits(std::span<const float> scores, int reach, Table<float>& shifts,
+                      Size epoch) const {
+        for (Size block = 0; block < shifts.width; ++block) {
+            const Top top = top_of(scores.subspan(block * ((2 * reach) + 1), (2 * reach) + 1));
+            shifts[epoch][block] = top.value > 0 ? bin_um_ * (static_cast<float>(reach) - top.place)
+                                                 : shifts[std::max<Size>(epoch - 1, 0)][block];
         }
-        return shifts;
     }
 
     const Model* model_;

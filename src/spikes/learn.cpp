@@ -1,6 +1,5 @@
 #include "spikes/learn.hpp"
 
-#include "spikes/knob.hpp"
 #include "spikes/store.hpp"
 
 namespace anysize::spikes {
@@ -93,14 +92,8 @@ private:
 std::vector<Template> templates_of(const Model& model, const LearningPlan& plan, Harvest& harvest) {
     model.clock->start("clustering");
     std::vector<Cluster> clusters = split(model, plan.clustering, harvest.groups());
-    const Size parts = std::ssize(clusters);
     model.clock->start("merging");
-    clusters = merge(model, std::move(clusters));
-    auto templates = fit_templates(model, clusters);
-    if (KNOB("v", 0)) {
-        fmt::print("parts {} merged {} templates {}\n", parts, clusters.size(), templates.size());
-    }
-    return templates;
+    return fit_templates(model, merge(model, std::move(clusters)));
 }
 
 std::vector<Template> first_templates(const Model& model, const LearningPlan& plan,
@@ -143,7 +136,7 @@ std::vector<Interval> learning_epochs(const Model& model) {
 }
 
 std::vector<Template> learn_templates(const Model& model, const LearningPlan& plan) {
-    const int rounds = KNOB("rounds", 2);
+    constexpr int rounds = 2;
     const std::vector<Interval> epochs = learning_epochs(model);
     std::vector<Template> templates = first_templates(model, plan, epochs);
     for (int round = 1; round <= rounds && !templates.empty(); ++round) {

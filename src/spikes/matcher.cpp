@@ -2,7 +2,6 @@
 
 #include "runtime/threads.hpp"
 #include "spikes/kernels/pursuit.hpp"
-#include "spikes/knob.hpp"
 
 namespace anysize::spikes {
 namespace {

@@ -1,14 +1,15 @@
 // Clusters of different groups may be one unit. Two that look alike are aligned in time, and their
 // spikes are projected on the line between their means. Without a valley there, they are joined.
 #include "runtime/threads.hpp"
-#include "spikes/knob.hpp"
 #include "spikes/store.hpp"
 #include "spikes/templates.hpp"
+#include "spikes/trains.hpp"
 #include "spikes/valley.hpp"
 
 namespace anysize::spikes {
 namespace {
 
+constexpr float least_cosine = 0.7F;
 constexpr Size most_tested = 600;  ///< Spikes of a cluster.
 constexpr int most_rounds = 12;
 
@@ -82,7 +83,11 @@ bool are_apart(const Model& model, Side large, Side small, float delay) {
         }
     }
     Regressors(model.motion, tested).remove_from(along);
-    return find_valley(std::span(along).first(counts[0]), std::span(along).last(counts[1]))
+    return find_valley(std::span(along).first(counts[0]), std::span(along).last(counts[1]),
+                       [&] {
+                           return are_two_neurons(model.timing, large.cluster->times(),
+                                                  small.cluster->times());
+                       })
         .has_value();
 }
 
@@ -144,7 +149,7 @@ std::vector<Cluster> merge(const Model& model, std::vector<Cluster> clusters) {
                 const Side large{&clusters[pair.large], &summaries[pair.large]};
                 const Side small{&clusters[pair.small], &summaries[pair.small]};
                 pair.likeness = compare(model, large.summary->mean, small.summary->mean);
-                if (pair.likeness.cosine > KNOB("cos", 0.7)) {
+                if (pair.likeness.cosine > least_cosine) {
                     pair.joins = !are_apart(model, large, small, pair.likeness.delay);
                     pages.touch(2 * most_tested * scattered_page_bytes);
                 }

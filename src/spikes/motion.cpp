@@ -5,9 +5,14 @@
 #include <numbers>
 
 #include "runtime/threads.hpp"
-#include "spikes/knob.hpp"
 
 namespace anysize::spikes {
+namespace {
+
+/// The width of the kriging's Gaussian, over the period. From 0.5 to 0.7, sorting is as accurate.
+constexpr double kernel_share = 0.6;
+
+}  // namespace
 
 float Motion::shift_um(Size epoch, float depth_um) const {
     if (!moves() || depths_um.size() == 1) {
@@ -42,7 +47,7 @@ float column_pitch_um(std::span<const Contact> probe, const Neighbourhoods& near
 
 Kriging::Kriging(std::span<const Contact> probe, const std::vector<bool>& usable, float period_um)
     : probe_(probe),
-      length_um_(KNOB("klen", 0.5) * period_um),
+      length_um_(kernel_share * period_um),
       sources_(nearest_contacts(probe, usable, width, HUGE_VAL)),
       inverses_(probe.size()) {
     parallel_ranges(sources_.rows, 16, [&](Size begin, Size end) {

@@ -5,7 +5,6 @@
 #include <numbers>
 
 #include "runtime/threads.hpp"
-#include "spikes/knob.hpp"
 
 namespace anysize::spikes {
 namespace {
@@ -160,7 +159,7 @@ std::vector<float> whiten_in_space(Model& model, const PassPlan& plan) {
 /// its least, and whose output has unit variance.
 std::vector<float> flattening_for(const std::vector<double>& autocorrelation) {
     constexpr int frequencies = 256;
-    const double floor_share = KNOB("floor", 0.05);
+    constexpr double floor_share = 0.05;
     const int count = static_cast<int>(autocorrelation.size());
     const int reach = count / 2;
     const auto taper = [](int lag, int end) {

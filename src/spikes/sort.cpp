@@ -38,7 +38,12 @@ void plan_host(const Model& model) {
                                 learnt * model.feature_count() * Size{sizeof(float)});
     (void)session.on_host(Type::float32, {model.contacts(), noise_length(model)},
                           "a sample of the noise");
-    (void)session.on_host(Type::byte, {bytes}, "the spikes and their features");
+    constexpr std::string_view name = "the spikes and their features";
+    const Size in_ram = store_ram_bytes(session);
+    (void)session.on_host(Type::byte, {std::min(bytes, 3 * in_ram / 2)}, name);
+    if (bytes > in_ram) {
+        (void)session.on_disk(Type::byte, {bytes - in_ram}, name);
+    }
 }
 
 Plan plan_stages(const Model& model) {

@@ -6,13 +6,14 @@
 
 #include "runtime/threads.hpp"
 #include "spikes/clusters.hpp"
-#include "spikes/knob.hpp"
 #include "spikes/store.hpp"
+#include "spikes/trains.hpp"
 #include "spikes/valley.hpp"
 
 namespace anysize::spikes {
 namespace {
 
+constexpr double ridge = 4;  ///< On two pieces' summed covariances, in which noise is 2.
 constexpr int most_levels = 5;
 constexpr Size members_per_piece = 25;
 constexpr Size most_rows = 64 * most_members;
@@ -67,14 +68,15 @@ double distance(const Piece& a, const Piece& b) {
 }
 
 /// Looks along Fisher's discriminant. If there is a valley, it moves the boundary there.
-bool are_apart(std::span<const EmbeddedSpike> spikes, Piece& low, Piece& high) {
+bool are_apart(const Timing& timing, const Cluster& group, std::span<const EmbeddedSpike> spikes,
+               Piece& low, Piece& high) {
     Table<double> covariance(size, size);
     std::vector<double> gap(size);
     for (int a = 0; a < size; ++a) {
         for (int b = 0; b < size; ++b) {
             covariance[a][b] = (low.scatter[a][b] / std::ssize(low.members)) +
                                (high.scatter[a][b] / std::ssize(high.members)) +
-                               (a == b ? KNOB("lda", 4) : 0);
+                               (a == b ? ridge : 0);
         }
         gap[a] = high.mean[a] - low.mean[a];
     }
@@ -89,7 +91,16 @@ bool are_apart(std::span<const EmbeddedSpike> spikes, Piece& low, Piece& high) {
                 std::inner_product(axis.begin(), axis.end(), spikes[i].place, 0.0F));
         }
     }
-    const std::optional<float> cut = find_valley(along[0], along[1]);
+    const auto train_of = [&](const Piece& piece) {
+        std::vector<Size> times;
+        for (const int i : piece.members) {
+            times.push_back(group.members[i].time);
+        }
+        std::ranges::sort(times);
+        return times;
+    };
+    const std::optional<float> cut = find_valley(
+        along[0], along[1], [&] { return are_two_neurons(timing, train_of(low), train_of(high)); });
     if (!cut) {
         return false;
     }
@@ -109,7 +120,8 @@ bool are_apart(std::span<const EmbeddedSpike> spikes, Piece& low, Piece& high) {
 }
 
 /// The parts of a group, as places among its members.
-std::vector<std::vector<int>> join_pieces(std::span<const EmbeddedSpike> spikes) {
+std::vector<std::vector<int>> join_pieces(const Timing& timing, const Cluster& group,
+                                          std::span<const EmbeddedSpike> spikes) {
     std::vector<Piece> pieces(most_pieces);
     for (int i = 0; i < std::ssize(spikes); ++i) {
         pieces[spikes[i].piece].members.push_back(i);
@@ -131,7 +143,7 @@ std::vector<std::vector<int>> join_pieces(std::span<const EmbeddedSpike> spikes)
         if (a < 0) {
             break;
         }
-        if (are_apart(spikes, pieces[a], pieces[b])) {
+        if (are_apart(timing, group, spikes, pieces[a], pieces[b])) {
             settled[a][b] = 1;
             continue;
         }
@@ -246,7 +258,8 @@ private:
         parallel_ranges(std::ssize(nodes), 1, [&](Size i, Size /*end*/) {
             device_->monitor().poll();
             for (const std::vector<int>& part :
-                 join_pieces(std::span(spikes).subspan(views[i].first, views[i].count))) {
+                 join_pieces(model_->timing, nodes[i].cluster,
+                             std::span(spikes).subspan(views[i].first, views[i].count))) {
                 Node& child =
                     children[i].emplace_back(nodes[i].group, Cluster{nodes[i].cluster.home});
                 for (const int place : part) {

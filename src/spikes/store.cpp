@@ -33,14 +33,9 @@ void* Store::take_bytes(Size bytes) {
 }
 
 Tensor bounded_tensor(Session& session, Type type, const Shape& shape, std::string_view name) {
-    const Size count = count_of(shape);
-    if (count * size_of(type) <= store_ram_bytes(session) / 4) {
-        return session.on_host(type, shape, name);
-    }
-    const Array array = session.job().host().spill(name, type, count);
-    Tensor tensor = Tensor::of(array, shape);
-    tensor.mapping = {array.as<std::byte>(), static_cast<std::size_t>(array.bytes())};
-    return tensor;
+    return count_of(shape) * size_of(type) <= store_ram_bytes(session) / 4
+               ? session.on_host(type, shape, name)
+               : session.on_disk(type, shape, name);
 }
 
 }  // namespace anysize::spikes

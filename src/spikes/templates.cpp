@@ -1,7 +1,6 @@
 #include "spikes/templates.hpp"
 
 #include "runtime/threads.hpp"
-#include "spikes/knob.hpp"
 #include "spikes/store.hpp"
 
 namespace anysize::spikes {
@@ -20,10 +19,7 @@ std::pair<int, float> centre_of(const Model& model, const Waveform& mean) {
                                            [&](int n) { return energy_on(mean, n); });
     std::vector<float> samples = model.basis.waveform(mean.on(strongest));
     std::ranges::for_each(samples, [](float& x) { x = std::abs(x); });
-    const auto top = std::max_element(samples.begin() + 1, samples.end() - 1);
-    const float fraction =
-        static_cast<float>(Summit(top[-1], top[0], top[1]).shift - no_shift) / shift_steps;
-    const float delay = model.timing.before - (top - samples.begin()) - fraction;
+    const float delay = static_cast<float>(model.timing.before) - top_of(samples).place;
     return {model.near.neighbours[mean.home][strongest],
             std::abs(delay) > model.timing.samples_in(centred_ms) ? delay : 0};
 }
@@ -75,12 +71,7 @@ std::optional<Template> fit(const Model& model, const Cluster& cluster) {
         shrink(sum, static_cast<float>(scatter / dimensions));
     }
     const double energy = dot(sums[0].values, sums[0].values) / cluster.size();
-    if (KNOB("v", 0) > 1) {
-        fmt::print("cluster home {} n {} norm {:.1f} excess {:.2f} var {:.2f}\n", cluster.home,
-                   cluster.size(), std::sqrt(energy), (scatter - dimensions) / energy,
-                   scatter / dimensions);
-    }
-    if (!(energy > std::pow(KNOB("leastnorm", 1) * model.settings->match_threshold, 2))) {
+    if (!(energy > std::pow(model.settings->match_threshold, 2))) {
         return std::nullopt;
     }
     const auto [home, delay] = centre_of(model, sums[0]);
@@ -96,6 +87,72 @@ std::optional<Template> fit(const Model& model, const Cluster& cluster) {
     result.usual_shift_um = median(shifts);
     result.most_shift_um = quantile(shifts, 0.99);
     return result;
+}
+
+/// Whether two of `others`, at their own sizes, sum to the waveform. It tries the likeliest few as
+/// the first, and then fits each of the two to what the other leaves.
+bool is_collision(const Model& model, const Waveform& whole,
+                  std::span<const Waveform* const> others) {
+    constexpr std::size_t first_tries = 3;
+    constexpr int refits = 3;
+    constexpr float most_left = 0.08F;
+    const auto less = [&](Waveform from, const Waveform& fitted_to, const Waveform& part) {
+        const float delay = compare(model, fitted_to, part).delay;
+        add_scaled(from.values, -1, moved(model, part, from.home, delay).values);
+        return from;
+    };
+    const auto ranked = [&](const Waveform& target) {
+        std::vector<std::pair<float, std::size_t>> left;
+        for (std::size_t i = 0; i < others.size(); ++i) {
+            const Waveform rest = less(target, target, *others[i]);
+            left.emplace_back(dot(rest.values, rest.values), i);
+        }
+        std::ranges::sort(left);
+        return left;
+    };
+    const auto firsts = ranked(whole);
+    for (const auto& [alone, first] : firsts | std::views::take(first_tries)) {
+        Waveform rest = less(whole, whole, *others[first]);
+        const std::array parts{others[ranked(rest).front().second], others[first]};
+        for (int i = 0; i < refits; ++i) {
+            rest = less(whole, rest, *parts.at(i % 2));
+        }
+        rest = less(rest, rest, *parts.at(refits % 2));
+        const float left = dot(rest.values, rest.values);
+        if (parts[0] != parts[1] && left < most_left * dot(whole.values, whole.values) &&
+            2 * left < firsts.front().first) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/// Two neurons that fire together now and then make a cluster of their own. This drops those.
+void drop_collisions(const Model& model, std::span<const Cluster> clusters,
+                     std::span<std::optional<Template>> fits) {
+    constexpr Size rarity = 6;
+    std::vector<Waveform> waveforms(fits.size());
+    std::vector<int> homes;
+    for (std::size_t i = 0; i < fits.size(); ++i) {
+        waveforms[i] = fits[i] ? fits[i]->usual(model.motion) : Waveform{clusters[i].home};
+        homes.push_back(waveforms[i].home);
+    }
+    std::vector<std::vector<const Waveform*>> commoner(fits.size());
+    for (const auto& [a, b] : pairs_within(model.near.neighbours, homes)) {
+        const auto [rare, common] =
+            clusters[a].size() < clusters[b].size() ? std::pair(a, b) : std::pair(b, a);
+        if (fits[a] && fits[b] && rarity * clusters[rare].size() < clusters[common].size()) {
+            commoner[rare].push_back(&waveforms[common]);
+        }
+    }
+    parallel_ranges(std::ssize(fits), 4, [&](Size begin, Size end) {
+        model.session->monitor().poll();
+        for (Size i = begin; i < end; ++i) {
+            if (commoner[i].size() > 1 && is_collision(model, waveforms[i], commoner[i])) {
+                fits[i].reset();
+            }
+        }
+    });
 }
 
 }  // namespace
@@ -183,6 +240,7 @@ std::vector<Template> fit_templates(const Model& model, std::span<const Cluster>
         fits[i] = fit(model, clusters[i]);
         pages.touch(clusters[i].size() * scattered_page_bytes);
     });
+    drop_collisions(model, clusters, fits);
     std::vector<Template> templates;
     for (std::optional<Template>& one : fits) {
         if (one) {

@@ -45,7 +45,7 @@ Likeness compare(const Model& model, const Waveform& fixed, const Waveform& move
 /// Pairs (a, b), with a < b, of those whose homes are in each other's list of `near`.
 std::vector<std::pair<int, int>> pairs_within(const Table<int>& near, std::span<const int> homes);
 
-/// Templates of the clusters that are large and tight enough, each centred on its peak.
+/// Templates of the clusters that are large enough and are no collisions, each centred on its peak.
 std::vector<Template> fit_templates(const Model& model, std::span<const Cluster> clusters);
 
 }  // namespace anysize::spikes

@@ -58,4 +58,15 @@ Violations violations(const Timing& timing, std::span<const Size> a, std::span<c
                                             (refractory - blind) / (reach - shoulder)};
 }
 
+bool are_two_neurons(const Timing& timing, std::span<const Size> a, std::span<const Size> b) {
+    constexpr Size least_violations = 4;
+    const auto is_clean = [&](std::span<const Size> train) {
+        const Violations own = violations(timing, train, train, collision_ms);
+        return own.seen <= 0.2 * own.expected;
+    };
+    const Violations between = violations(timing, a, b, collision_ms);
+    return between.seen >= least_violations && between.seen > 0.5 * between.expected &&
+           is_clean(a) && is_clean(b);
+}
+
 }  // namespace anysize::spikes

@@ -48,11 +48,16 @@ struct Violations {
 
 /// Closer spikes than this are one spike found twice.
 inline constexpr double duplicate_ms = 0.25;
+/// Two similar templates rarely both fit within this.
+inline constexpr double collision_ms = 0.5;
 inline constexpr double refractory_ms = 1.5;
 
 /// Of the lags from `blind_ms` to `refractory_ms`, in both directions. Longer lags give the
 /// expected count, so that changing rates do not mislead.
 Violations violations(const Timing& timing, std::span<const Size> a, std::span<const Size> b,
                       double blind_ms);
+
+/// Whether each train keeps a refractory period, and they keep none between them.
+bool are_two_neurons(const Timing& timing, std::span<const Size> a, std::span<const Size> b);
 
 }  // namespace anysize::spikes

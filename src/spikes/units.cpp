@@ -1,13 +1,13 @@
 #include "spikes/units.hpp"
 
 #include "runtime/threads.hpp"
-#include "spikes/knob.hpp"
 #include "spikes/trains.hpp"
 
 namespace anysize::spikes {
 namespace {
 
-constexpr double blind_ms = 0.5;  ///< Similar templates rarely both fit within this.
+constexpr double least_echo_share = 0.3;
+constexpr double furthest_merge = 0.6;  ///< The distance of two templates, over the larger norm.
 
 /// The share of b's spikes that come at one lag from a spike of a.
 double echo_share(const Timing& timing, std::span<const Size> a, std::span<const Size> b) {
@@ -18,6 +18,13 @@ double echo_share(const Timing& timing, std::span<const Size> a, std::span<const
         most = std::max(most, std::reduce(counts.begin() + first, counts.begin() + first + width));
     }
     return static_cast<double>(most) / std::max<Size>(std::ssize(b), 1);
+}
+
+/// The less alike two templates are, the more surely their spikes must avoid each other.
+bool are_one_neuron(const Timing& timing, std::span<const Size> a, std::span<const Size> b,
+                    double distance) {
+    const Violations between = violations(timing, a, b, collision_ms);
+    return between.seen < 0.25 * between.expected && between.surprise() > 4 + (20 * distance);
 }
 
 struct Pair {
@@ -55,17 +62,13 @@ Units choose_units(const Model& model, std::span<const Template> templates, cons
         for (Pair& pair : std::span(pairs).subspan(begin, end - begin)) {
             const auto large = trains.times(pair.large);
             const auto small = trains.times(pair.small);
-            pair.echoes = echo_share(model.timing, large, small) > KNOB("echo", 0.3);
+            pair.echoes = echo_share(model.timing, large, small) > least_echo_share;
             pair.cosine = compare(model, waveforms[pair.large], waveforms[pair.small]).cosine;
-            if (pair.cosine > KNOB("fcos", 0.8)) {
-                const Violations between = violations(model.timing, large, small, blind_ms);
-                pair.refractory = between.seen < 0.25 * between.expected &&
-                                  between.surprise() > KNOB("surprise", 6);
-                if (KNOB("v", 0) > 1) {
-                    fmt::print("pair {} {} cos {:.2f} seen {} of {:.1f}\n", pair.large, pair.small,
-                               pair.cosine, between.seen, between.expected);
-                }
-            }
+            const double ratio = norms[pair.small] / norms[pair.large];
+            const double distance =
+                std::sqrt(std::max(1 + (ratio * ratio) - (2 * ratio * pair.cosine), 0.0));
+            pair.refractory =
+                distance < furthest_merge && are_one_neuron(model.timing, large, small, distance);
             pages.touch(static_cast<Size>(large.size_bytes() + small.size_bytes()));
         }
     });

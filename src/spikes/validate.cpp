@@ -114,8 +114,8 @@ void validate(const Recording& recording, const Settings& settings) {
         !std::ranges::all_of(recording.probe,
                              [&](const Contact& contact) { return bad.contains(contact.channel); }),
         "--bad-channels leaves no channel to sort.");
-    require_within("--highpass", settings.highpass_hz, std::min(rate / 1000, 300.0), rate / 4);
-    require_within("--radius", settings.radius_um, 1, furthest_um);
+    require_within("--highpass-hz", settings.highpass_hz, std::min(rate / 1000, 300.0), rate / 4);
+    require_within("--radius-um", settings.radius_um, 1, furthest_um);
     require_within("--detect-threshold", settings.detect_threshold, 3, 1e6);
     require_within("--match-threshold", settings.match_threshold, 3, 1e6);
     require_within("--unit-threshold", settings.unit_threshold, 0, 1e6);

@@ -6,10 +6,17 @@
 #include <numeric>
 
 #include "spikes/clusters.hpp"
-#include "spikes/knob.hpp"
 
 namespace anysize::spikes {
 namespace {
+
+// A dip's significance is in standard deviations of the difference between its count and its rim's.
+constexpr double sure_significance = 3;
+constexpr double least_significance = 1.5;
+constexpr double highest_floor = 0.7;  ///< Over the rim.
+/// In the sets' own standard deviations. The halves of a normal set are 2.6 apart, and those of a
+/// uniform one 3.5.
+constexpr double wide_gap = 4.5;
 
 /// The histogram spans twice the distance between the means, which are at its quarters.
 constexpr int bins = 80;
@@ -28,10 +35,8 @@ std::pair<double, double> mean_and_variance(std::span<const float> values) {
 
 }  // namespace
 
-std::optional<float> find_valley(std::span<const float> low, std::span<const float> high) {
-    const double least_significance = KNOB("z", 3);
-    const double highest_floor = KNOB("ratio", 0.7);
-    const double wide_gap = KNOB("gap", 4.5);
+std::optional<float> find_valley(std::span<const float> low, std::span<const float> high,
+                                 const std::function<bool()>& breaks_tie) {
     const auto [low_mean, low_variance] = mean_and_variance(low);
     const auto [high_mean, high_variance] = mean_and_variance(high);
     const double gap = high_mean - low_mean;
@@ -72,11 +77,14 @@ std::optional<float> find_valley(std::span<const float> low, std::span<const flo
     }
     const double low_spread = std::sqrt(low_variance);
     const double spreads = low_spread + std::sqrt(high_variance);
-    if (!cut && 2 * gap > wide_gap * spreads && spreads > 0 &&
-        std::min(std::ssize(low), std::ssize(high)) >= KNOB("gapn", 15)) {
-        cut = static_cast<float>(low_mean + (gap * low_spread / spreads));
+    if (best > sure_significance) {
+        return cut;
     }
-    return cut;
+    if (2 * gap > wide_gap * spreads && spreads > 0 &&
+        std::min(std::ssize(low), std::ssize(high)) >= least_members) {
+        return static_cast<float>(low_mean + (gap * low_spread / spreads));
+    }
+    return cut && breaks_tie && breaks_tie() ? cut : std::nullopt;
 }
 
 }  // namespace anysize::spikes

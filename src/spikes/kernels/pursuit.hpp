@@ -60,6 +60,11 @@ struct Pursuit {
         return (Size{terms} * lags) + (Size{contacts} * template_rank) + (Size{2} * templates);
     }
 
+    /// Longer waveforms than every card has room for use the workspace.
+    [[nodiscard]] ANYSIZE_HOST_DEVICE Size shared_floats() const {
+        return lags <= 2 * lag_step ? Size{terms} * lags : 0;
+    }
+
     template <class Team>
     ANYSIZE_TEAM_CODE void operator()(const Team& team, Size task) const {
         const int segment = (2 * static_cast<int>(task)) + (settles ? 1 : 0);
@@ -68,6 +73,7 @@ struct Pursuit {
         Work work{.begin = begin - margin, .length = 2 * (lags + margin)};
         work.lagged = workspace + (task * workspace_floats(contacts, band.count, lags));
         work.footprint = work.lagged + (terms * lags);
+        work.lagged = shared_floats() > 0 ? team.shared : work.lagged;
         work.gains = work.footprint + (contacts * template_rank);
         work.times = work.gains + band.count;
         work.spikes = found + (Size{segment} * capacity);
@@ -221,14 +227,11 @@ private:
         spread(team, work, spike, factor);
         team.sync();
         const int* homes = rivals[spike.contact];
-        int turn = 0;
-        for (int h = 0; h < rivals.width && homes[h] >= 0; ++h) {
-            const int first = band.ranges[2 * homes[h]];
-            const int count = band.ranges[(2 * homes[h]) + 1] - first;
-            for (int i = (team.group() - turn) & (Team::groups - 1); i < count; i += Team::groups) {
-                rescore_one(team, work, first + i, homes[h], spike.time);
+        for (int h = team.group(); h < rivals.width && homes[h] >= 0; h += Team::groups) {
+            const int* range = band.ranges + (Size{2} * homes[h]);
+            for (int k = range[0]; k < range[1]; ++k) {
+                rescore_one(team, work, k, homes[h], spike.time);
             }
-            turn += count;
         }
         team.sync();
         spread(team, work, spike, 0);
