@@ -147,6 +147,22 @@ def test_given_templates_keep_their_numbers(sample, first, tmp_path):
         assert not result.units["spikes"][6:].any()
 
 
+def test_given_templates_must_be_at_the_recordings_rate(sample, first):
+    with pytest.raises(InvalidInput, match="at 30000 Hz, and the recording is at 20000"):
+        spikes.sort(*sample, rate=20_000, templates=first.folder)
+    assert anysize.plan(spikes.sort, *sample, rate=RATE + 0.3, templates=first.folder).stages
+
+
+def test_given_templates_decide_the_waveforms_length(sample, first):
+    longer = np.pad(np.load(first.folder / "templates.npy"), ((0, 0), (10, 20), (0, 0)))
+    keywords = {"rate": RATE, "templates": longer, "end": 1, "device": "cpu"}
+
+    for length in None, 3:
+        assert spikes.sort(*sample, **keywords, waveform_ms=length).settings["waveform_ms"] == 3
+    with pytest.raises(InvalidInput, match="is 2, but --templates are 3 ms"):
+        spikes.sort(*sample, **keywords, waveform_ms=2)
+
+
 def test_curation_is_kept_without_overwrite(sort, first, tmp_path):
     out = shutil.copytree(first.folder, tmp_path / "phy")
     (out / "cluster_group.tsv").write_text("cluster_id\tgroup\n0\tnoise\n")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import math
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ _NUMBERS = (
     *("highpass_hz", "artifact_threshold", "waveform_ms", "radius_um"),
     *("detect_threshold", "match_threshold", "unit_threshold", "learn_seconds"),
 )
+# Calibrations of one nominal rate differ by less.
+_RATE_TOLERANCE = 0.01
 
 
 @dataclasses.dataclass
@@ -72,13 +75,29 @@ def _mapped(path: Path) -> NDArray[Any]:
     return array
 
 
-def _templates(value: Any, probe: Probe) -> tuple[_core.SpikesTemplates, int, list[Path]]:
+def _require_rate(summary: Path, rate: float) -> None:
+    """Only a sort of ours says at what rate its templates are."""
+    try:
+        theirs = float(json.loads(summary.read_bytes())["recording"]["rate"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return
+    if not math.isclose(theirs, rate, rel_tol=_RATE_TOLERANCE):
+        raise InvalidInput(
+            f"By '{summary}' the templates are at {theirs:g} Hz, and the recording is at {rate:g} "
+            "Hz. Check --rate, or give other --templates."
+        )
+
+
+def _templates(
+    value: Any, probe: Probe, rate: float
+) -> tuple[_core.SpikesTemplates, int, list[Path]]:
     channels, unwhitening, files = probe.channels, None, []
     source = "the probe has"
     if is_path(value):
         path = to_path(value, "templates")
         files.append(path / "templates.npy" if path.is_dir() else path)
         value = _mapped(files[0])
+        _require_rate(files[0].with_name("sorting.json"), rate)
         if (path := files[0].with_name("channel_map.npy")).exists():
             channels = whole_numbers(_mapped(path), f"The channels in '{path}'")
             source = f"'{path}' has"
@@ -142,7 +161,13 @@ def chosen(recording: Recording, given: dict[str, Any]) -> Settings:
     length = native.waveform_ms * rate / 1000
     samples = round(length) + 1 if math.isfinite(length) else 0
     if given["templates"] is not None:
-        native.templates, samples, files = _templates(given["templates"], picked)
+        native.templates, samples, files = _templates(given["templates"], picked, rate)
+        native.waveform_ms = 1000 * (samples - 1) / rate
+        if given["waveform_ms"] is not None and not abs(length + 1 - samples) < 2:
+            raise InvalidInput(
+                f"--waveform-ms is {1000 * length / rate:g}, but --templates are "
+                f"{native.waveform_ms:g} ms long. Leave it out."
+            )
 
     used = {name: getattr(native, name) for name in (*_NUMBERS, "find_bad_channels")}
     used |= {
