@@ -538,6 +538,7 @@ class SpikesSorting:
     drift_times: Tensor
     drift_depths_um: Tensor
     drift_note: str
+    flat_on_contacts: list[int]
     flat_samples: int
     artifact_samples: int
     excluded_samples: int

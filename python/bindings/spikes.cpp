@@ -92,6 +92,7 @@ void bind_results(nb::module_& module) {
         .def_ro("drift_times", &Sorting::drift_times)
         .def_ro("drift_depths_um", &Sorting::drift_depths_um)
         .def_ro("drift_note", &Sorting::drift_note)
+        .def_ro("flat_on_contacts", &Sorting::flat_on_contacts)
         .def_ro("flat_samples", &Sorting::flat_samples)
         .def_ro("artifact_samples", &Sorting::artifact_samples)
         .def_ro("excluded_samples", &Sorting::excluded_samples)

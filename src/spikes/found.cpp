@@ -6,7 +6,10 @@
 namespace anysize::spikes {
 
 Found::Found(const Model& model, const MatchPlan& plan, std::span<const Template> templates)
-    : model_(&model), store_(*model.session, "the spikes"), epochs_(model.timing.epochs()) {
+    : model_(&model),
+      store_(*model.session, "the spikes"),
+      epochs_(model.timing.epochs()),
+      flat_on_contacts_(model.contacts()) {
     const bool saves = model.settings->preprocessed.has_value();
     run_pass(model, "Matching templates", plan.pass, model.timing.all_epochs(),
              saves ? Step::corrected : Step::flattened, [&](Lane& lane) {
@@ -47,7 +50,11 @@ void Found::save_preprocessed(const Lane& lane, const Batch& batch) const {
 }
 
 void Found::count_blanks(const Lane& lane, const Batch& batch) {
-    std::array<Size, 256> counts{};
+    const std::vector<int> blocks = lane.flat_blocks();
+    for (const int c : model_->near.usable) {
+        flat_on_contacts_[c] += Size{blocks[c]} * fault_block;
+    }
+    std::array<Size, mark::blank + 1> counts{};
     for (const std::uint8_t marked : lane.marks(batch)) {
         ++counts[marked & mark::blank];
     }
@@ -106,6 +113,7 @@ void Found::for_each(const std::function<void(const FoundSpike&, const float*)>&
 }
 
 void Found::report_blanks(Sorting& sorting) const {
+    sorting.flat_on_contacts = {flat_on_contacts_.begin(), flat_on_contacts_.end()};
     sorting.flat_samples = flat_;
     sorting.artifact_samples = artifacts_;
     sorting.excluded_samples = excluded_;

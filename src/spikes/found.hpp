@@ -42,6 +42,7 @@ private:
     const Model* model_;
     Store store_;
     std::vector<std::vector<Run>> epochs_;
+    std::vector<std::atomic<Size>> flat_on_contacts_;
     std::atomic<Size> flat_ = 0;
     std::atomic<Size> artifacts_ = 0;
     std::atomic<Size> excluded_ = 0;

@@ -1,9 +1,34 @@
 #include "spikes/learn.hpp"
 
+#include "runtime/threads.hpp"
 #include "spikes/store.hpp"
 
 namespace anysize::spikes {
 namespace {
+
+/// A stretch that is in the recording twice gives spikes that are far more alike than noise allows.
+/// They are no new evidence, and would each make a cluster. The home's features tell them.
+void drop_repeats(Cluster& group) {
+    constexpr float widest_gap = 0.15F;
+    constexpr float squared_distance = 0.3F;
+    std::vector<std::pair<std::array<float, basis_size>, Size>> points(group.size());
+    for (Size i = 0; i < group.size(); ++i) {
+        std::copy_n(group.members[i].features, basis_size, points[i].first.begin());
+        points[i].second = i;
+    }
+    std::ranges::sort(points, {}, [](const auto& point) { return point.first[0]; });
+    for (auto a = points.begin(); a != points.end(); ++a) {
+        for (auto b = a + 1; b != points.end() && b->first[0] - a->first[0] < widest_gap; ++b) {
+            if (std::abs(b->first[1] - a->first[1]) < widest_gap &&
+                std::transform_reduce(
+                    a->first.begin(), a->first.end(), b->first.begin(), 0.0F, std::plus(),
+                    [](float x, float y) { return (x - y) * (x - y); }) < squared_distance) {
+                group.members[std::max(a->second, b->second)].features = nullptr;
+            }
+        }
+    }
+    std::erase_if(group.members, [](const Member& member) { return member.features == nullptr; });
+}
 
 /// Sorts the spikes of a pass into groups: one for each template, and two for each contact, of its
 /// negative and its positive peaks. A group takes the first few of each epoch.
@@ -69,6 +94,11 @@ public:
                 }
             }
         }
+        PageBudget pages(*model_->session);
+        parallel_ranges(group_count(), 1, [&](Size g, Size /*end*/) {
+            pages.touch(groups[g].size() * scattered_page_bytes);
+            drop_repeats(groups[g]);
+        });
         return groups;
     }
 

@@ -198,7 +198,10 @@ void Matcher::pursue(const Batch& batch, const Band& band, std::vector<Spike>& s
         .counts = lane_->get<int>("matches by segment")};
     Table<int> counts(segments, 2);
     Table<Spike> found(segments, segment_capacity);
-    for (bool full = true; full;) {
+    // A segment that ran out of room goes on, up to a spike on each contact every half window.
+    Size rounds =
+        1 + (Size{2} * model.contacts() * timing.segment / timing.window / segment_capacity);
+    for (bool full = true; full && rounds >= 0; --rounds) {
         device.monitor().poll();
         device.set_bytes(pursuit.found, 0, std::ssize(found.values) * Size{sizeof(Spike)});
         for (const bool settles : {false, true}) {

@@ -49,6 +49,7 @@ struct Model {
     bool referenced = false;
     /// Flat stretches are those in which this many usable contacts keep one value.
     int flat_contacts = 0;
+    std::vector<float> levels{};  ///< Of each contact's noise, before the reference.
     Mixing whitening{};
     std::vector<float> flattening{1};  ///< A symmetric filter that whitens in time.
     Basis basis{};

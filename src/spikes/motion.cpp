@@ -28,7 +28,7 @@ float Motion::shift_um(Size epoch, float depth_um) const {
 DriftTerms Motion::terms(float shift_um) const {
     const float turns = shift_um / period_um;
     const float angle = 2 * std::numbers::pi_v<float> * turns;
-    return {1, 2 * turns, std::cos(angle) - 1, std::sin(angle)};
+    return {1, 2 * turns, std::cos(angle) - 1, std::sin(angle), turns * turns};
 }
 
 float column_pitch_um(std::span<const Contact> probe, const Neighbourhoods& near) {

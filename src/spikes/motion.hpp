@@ -18,7 +18,8 @@ struct Motion {
     [[nodiscard]] bool moves() const { return shifts_um.rows > 0; }
     [[nodiscard]] float shift_um(Size epoch, float depth_um) const;
 
-    /// Interpolation between contacts errs by an amount that repeats with the probe's pattern.
+    /// Interpolation between contacts errs by an amount that repeats with the probe's pattern,
+    /// and contacts differ.
     /// Waveforms are taken to depend on the shift through these functions of it.
     [[nodiscard]] DriftTerms terms(float shift_um) const;
 };

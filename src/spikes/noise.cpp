@@ -10,6 +10,7 @@ namespace anysize::spikes {
 namespace {
 
 constexpr float dead_share = 0.15F;  ///< Of the median channel's level.
+constexpr double dead_time_share = 0.15;
 constexpr float noisy_factor = 4;
 constexpr int least_contacts_for_reference = 16;
 constexpr float clip_sigmas = 3;
@@ -34,6 +35,8 @@ void for_each_sample(const Model& model, const PassPlan& plan, Step step,
     const Tensor held =
         model.session->on_host(Type::float32, {model.contacts(), length}, "a sample of the noise");
     std::vector<std::uint8_t> marks;
+    bool visited = false;
+    bool flat = false;
     const auto gather = [&](Lane& lane, const Batch& batch) {
         const Interval stretch = stretches[batch.stretch];
         lane.read_rows(batch, [&](int contact, Size first, std::span<const float> values) {
@@ -57,23 +60,35 @@ void for_each_sample(const Model& model, const PassPlan& plan, Step step,
         });
         if (kept >= least_samples) {
             visit(sample);
+            visited = true;
         }
+        flat |= std::ranges::count(marks, mark::flat) > 0;
         marks.clear();
     };
     run_pass(
         model, "Measuring the noise", plan, stretches, step,
         [&](Lane& lane) { return [&](Batch& batch) { gather(lane, batch); }; }, 1);
+    if (!visited && !flat && !model.near.usable.empty()) {
+        throw InvalidInput(fmt::format(
+            "The noise cannot be measured: no stretch that was tried has {} samples that are not "
+            "blanked. "
+            "Raise --artifact-threshold, shorten --exclude, or choose another --start and --end.",
+            least_samples));
+    }
 }
 
 float level_of(std::span<const float> values) {
     constexpr Size most_values = 1024;
     constexpr float median_per_sigma = 0.6745F;
+    constexpr float ninth_decile_per_sigma = 1.645F;
     std::vector<float> sizes;
     const Size step = ceil_div(std::ssize(values), most_values);
     for (Size t = 0; t < std::ssize(values); t += step) {
         sizes.push_back(std::abs(values[t]));
     }
-    return median(std::move(sizes)) / median_per_sigma;
+    // Coarse steps leave most values near 0, and then a higher quantile is the better guide.
+    return std::max(median(sizes) / median_per_sigma,
+                    0.75F * quantile(sizes, 0.9) / ninth_decile_per_sigma);
 }
 
 /// Clips each contact of each sample, hands it to `visit`, and gives the contacts' levels.
@@ -93,7 +108,13 @@ std::vector<float> measure(const Model& model, const PassPlan& plan, Step step,
         }
     });
     std::vector<float> medians(model.contacts());
-    std::ranges::transform(levels, medians.begin(), median);
+    std::ranges::transform(levels, medians.begin(), [&](const std::vector<float>& all) {
+        // A contact that is dead for a part of the time would split its units in two.
+        const float low = quantile(all, dead_time_share);
+        const bool fails = step == Step::filtered && model.settings->find_bad_channels &&
+                           low < dead_share * median(all);
+        return fails ? low : median(all);
+    });
     return medians;
 }
 
@@ -279,6 +300,7 @@ Noise calibrate(Model& model, const PassPlan& plan) {
     Noise noise{std::vector(model.contacts(), ChannelState::excluded),
                 measure(model, plan, Step::filtered)};
     judge_channels(model, noise);
+    model.levels = noise.levels;
     for (int c = 0; c < model.contacts(); ++c) {
         model.usable[c] = noise.states[c] == ChannelState::good;
     }

@@ -11,6 +11,8 @@ namespace anysize::spikes {
 namespace {
 
 constexpr int sides = 2;
+/// From one sample to the next, in standard deviations of the noise. No spike comes near it.
+constexpr float largest_jump = 400;
 /// A CPU gains more from its caches than it loses to halos with batches this short.
 constexpr int cpu_batch_segments = 64;
 
@@ -72,6 +74,8 @@ BufferList stream_buffers(const Model& model, int length) {
     list.add("marks with faults", Type::byte, row);
     list.add("faulty blocks", Type::byte, row / fault_block);
     list.add("columns", Type::int32, contacts);
+    list.add("largest changes", Type::float32, contacts);
+    list.add("flat blocks", Type::int32, contacts);
     list.add("usable contacts", Type::int32, contacts);
     list.add("neighbours", Type::int32, contacts * model.near.width());
     list.add("whitening's contacts", Type::int32, contacts * whitening_width);
@@ -129,8 +133,16 @@ void for_each_piece(const Recording& recording, Interval samples,
 
 Lane::Lane(const Model& model, Device& device, const BufferList& buffers)
     : model_(&model), device_(&device), buffers_(device.reserve(buffers)) {
-    std::vector<int> columns(padded_contacts(model), model.probe().front().channel);
-    std::ranges::transform(model.probe(), columns.begin(), &Contact::channel);
+    // Rows that nothing uses repeat a column whose values are known to be finite.
+    const Contact& filler =
+        model.probe()[model.near.usable.empty() ? 0 : model.near.usable.front()];
+    std::vector<int> columns(padded_contacts(model), filler.channel);
+    std::vector<float> jumps(columns.size(), model.near.usable.empty() ? 0 : HUGE_VALF);
+    for (const int c : model.near.usable) {
+        columns[c] = model.probe()[c].channel;
+        jumps[c] = model.levels.empty() ? HUGE_VALF : largest_jump * model.levels[c];
+    }
+    put("largest changes", jumps);
     put("columns", columns);
     std::iota(columns.begin(), columns.end(), 0);
     put("own numbers", columns);
@@ -173,6 +185,12 @@ std::vector<std::uint8_t> Lane::marks(const Batch& batch) const {
     std::vector<std::uint8_t> own(batch.end() - batch.begin());
     fetch(get<std::uint8_t>("marks with faults") + batch.begin(), std::span(own));
     return own;
+}
+
+std::vector<int> Lane::flat_blocks() const {
+    std::vector<int> counts(model_->contacts());
+    fetch(get<int>("flat blocks"), std::span(counts));
+    return counts;
 }
 
 void Lane::read_rows(const Batch& batch, const RowVisit& visit) const {
@@ -225,7 +243,9 @@ void Lane::high_pass(const Batch& batch, int side) {
         launch_teams(
             *device_, "find faults", length / fault_block,
             FindFaults{raw, get<int>("columns"), filtered, threshold, get<int>("usable contacts"),
-                       static_cast<int>(model.near.usable.size()), least, flags});
+                       static_cast<int>(model.near.usable.size()), least, flags,
+                       get<int>("flat blocks"),
+                       bit == mark::flat ? Interval{batch.begin(), batch.end()} : Interval{}});
         launch_teams(*device_, "mark faults", ceil_div(length, MarkFaults::threads),
                      MarkFaults{flags, buffers_.get("their marks", side).as<std::uint8_t>(), marks,
                                 length, bit});
@@ -234,6 +254,7 @@ void Lane::high_pass(const Batch& batch, int side) {
         for (const bool backwards : {false, true}) {
             const HighPass pass{raw,
                                 get<int>("columns"),
+                                get<float>("largest changes"),
                                 marks,
                                 butterworth(model.settings->highpass_hz, model.timing.rate_hz),
                                 padded_contacts(model),
@@ -244,6 +265,7 @@ void Lane::high_pass(const Batch& batch, int side) {
             launch_teams(*device_, "high-pass", pass.tasks(), pass);
         }
     };
+    device_->set_bytes(get<int>("flat blocks"), 0, model.contacts() * Size{sizeof(int)});
     mark_faults(mark::flat, {}, 0, model.flat_contacts);
     filter();
     if (const auto threshold = model.settings->artifact_threshold) {

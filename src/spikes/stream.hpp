@@ -57,6 +57,9 @@ public:
     /// The marks of a batch's own samples.
     [[nodiscard]] std::vector<std::uint8_t> marks(const Batch& batch) const;
 
+    /// How many blocks of those are flat, on each contact.
+    [[nodiscard]] std::vector<int> flat_blocks() const;
+
     /// Hands each contact's own samples of the batch to `visit`, in pieces and on many threads.
     using RowVisit = std::function<void(int contact, Size first, std::span<const float> values)>;
     void read_rows(const Batch& batch, const RowVisit& visit) const;

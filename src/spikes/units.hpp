@@ -11,7 +11,8 @@ struct Units {
 };
 
 /// Drops templates that are too weak or too rare, and those that only echo another's spikes. Joins
-/// similar ones whose spikes keep a refractory period between them.
+/// similar ones whose spikes keep a refractory period between them, or that take turns as the
+/// tissue drifts.
 Units choose_units(const Model& model, std::span<const Template> templates, const Found& found);
 
 }  // namespace anysize::spikes

@@ -63,9 +63,10 @@ void validate_recording(const Recording& recording) {
                 contact.channel, columns_of(recording));
         require(seen.insert(contact.channel).second,
                 "The probe names channel {} twice. Check --probe.", contact.channel);
-        require(std::abs(contact.x_um) <= furthest_um && std::abs(contact.y_um) <= furthest_um,
-                "The probe puts channel {} at ({:g}, {:g}). Give finite micrometres in --probe.",
-                contact.channel, contact.x_um, contact.y_um);
+        require(
+            std::abs(contact.x_um) <= furthest_um && std::abs(contact.y_um) <= furthest_um,
+            "The probe puts channel {} at ({:g}, {:g}). Give micrometres in --probe, up to 1e7.",
+            contact.channel, contact.x_um, contact.y_um);
     }
 }
 

@@ -68,6 +68,7 @@ def made_up(units=5, contacts=14, spikes=200, bad=(3,), seed=0, length=61):
         drift_depths_um=np.float32([0, 100]),
         drift_note="Corrected by <2 µm.",
         flat_samples=300,
+        flat_on_contacts=np.zeros(contacts, np.int64),
         artifact_samples=0,
         excluded_samples=600,
         stage_seconds={},

@@ -93,6 +93,8 @@ struct Sorting {
     Size flat_samples = 0;      ///< Blanked as flat or saturated,
     Size artifact_samples = 0;  ///< for passing `artifact_threshold`,
     Size excluded_samples = 0;  ///< and by `exclude`.
+    /// The samples in which each good contact was flat or saturated, alone or with the others.
+    std::vector<Size> flat_on_contacts{};
     std::vector<std::pair<std::string, double>> stage_seconds{};
 };
 

@@ -42,8 +42,8 @@ _MOST_WRITERS = 6
 def _summary(result: Result, recording: Recording, tables: dict[str, bytes]) -> bytes:
     probe = result.probe
     columns = probe.channels, *probe.positions.T, probe.shanks, result.channels, result.noise
-    keys = "channel", "x_um", "y_um", "shank", "state", "noise"
-    rows = zip(*(column.tolist() for column in columns), strict=False)
+    keys = "channel", "x_um", "y_um", "shank", "state", "noise", "flat_samples"
+    rows = zip(*(column.tolist() for column in (*columns, result.flat_on_contacts)), strict=False)
     fields = {
         "format": _FORMAT,
         "version": _VERSION,

@@ -78,6 +78,8 @@ class Result:
         What was corrected as [time, depth], which is empty if nothing was, and why.
     span, flat_samples, artifact_samples, excluded_samples
         The samples [begin, end) that were sorted, and how many were blanked for each cause.
+    flat_on_contacts
+        The samples in which each good contact was flat or saturated, alone or with the others.
     """
 
     times: NDArray[np.int64]
@@ -103,6 +105,7 @@ class Result:
     flat_samples: int
     artifact_samples: int
     excluded_samples: int
+    flat_on_contacts: NDArray[np.int64]
     stage_seconds: dict[str, float]
     probe: Probe
     rate: float
@@ -132,6 +135,7 @@ def from_core(native: _core.SpikesSorting, **context: Any) -> Result:
     return Result(
         units=np.array(rows, UNIT),
         channels=np.array([state.name for state in native.channels]),
+        flat_on_contacts=np.array(native.flat_on_contacts, np.int64),
         stage_seconds=seconds,
         **fields,
         **context,
@@ -158,6 +162,8 @@ def remarks(result: Result) -> list[tuple[str, str]]:
         for state in ("dead", "noisy", "excluded")
         if len(channels := result.probe.channels[result.channels == state])
     ]
+    if len(stuck := result.probe.channels[result.flat_on_contacts > result.flat_samples]):
+        left_out.append(f"kept, but flat or saturated at times: {listed(np.sort(stuck), 32)}")
     causes = {
         "flat or saturated": result.flat_samples,
         "artefacts": result.artifact_samples,

@@ -57,6 +57,7 @@ public:
 
     void reflect(const Tensor& a, const Array& scales) override {
         const cudaDataType type = cuda_type(a.type);
+        device_->set_bytes(scales.data(), 0, scales.bytes());  // it polls these as well
         factor("geqrf", a, ANYSIZE_FIND(cusolver(), cusolverDnXgeqrf_bufferSize),
                ANYSIZE_FIND(cusolver(), cusolverDnXgeqrf), a.shape[0], a.shape[1], type, a.data(),
                a.shape[0], type, scales.data(), type);
@@ -182,6 +183,8 @@ private:
             check(query(on.handle, on.parameters, arguments..., &device_bytes, &host_bytes), doing);
             require_room(doing, static_cast<Size>(device_bytes));
             host_work.resize(host_bytes);
+            // The QR kernel, which the SVD uses too, polls flags there that it has not written.
+            device_->set_bytes(workspace_.data(), 0, static_cast<Size>(device_bytes));
             return routine(on.handle, on.parameters, arguments..., workspace_.data(), device_bytes,
                            host_work.data(), host_bytes, status_.as<int>());
         });

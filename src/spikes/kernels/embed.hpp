@@ -13,7 +13,7 @@ inline constexpr int embedding_size = 8;
 inline constexpr int most_pieces = 24;
 /// A template is a sum of this many terms, each times a function of the drift. The first is
 /// constant.
-inline constexpr int drift_terms = 4;
+inline constexpr int drift_terms = 5;
 
 struct EmbeddedSpike {
     float place[embedding_size];

@@ -2,7 +2,8 @@
 //
 // The high-pass is a third-order Butterworth filter, run forwards and then backwards. It works on
 // differences between samples, and takes those across a blanked stretch or a join between files as
-// 0, so that neither an artefact nor a step rings.
+// 0, so that neither an artefact nor a step rings. So it does with a jump of one contact that is
+// far beyond any spike, as into and out of saturation.
 #pragma once
 
 #include "anysize/spikes/recording.hpp"
@@ -50,17 +51,14 @@ struct Butterworth {
 
     template <class Vector>
     struct State {
-        Vector input{};
         Vector first[2]{};
         Vector second[2]{};
 
-        /// Takes the next input, with its difference from the last times `weight`.
-        ANYSIZE_TEAM_CODE const Vector& step(const Butterworth& filter, const Vector& next,
-                                             float weight) {
-            const Vector u = (weight * (next - input)) + (filter.pole * first[0]);
+        /// Takes the next input's difference from the last.
+        ANYSIZE_TEAM_CODE const Vector& step(const Butterworth& filter, const Vector& change) {
+            const Vector u = (filter.gain * change) + (filter.pole * first[0]);
             const Vector v = (u - first[0]) - (first[0] - first[1]) +
                              (filter.feedback[1] * second[1]) + (filter.feedback[0] * second[0]);
-            input = next;
             first[1] = first[0];
             first[0] = u;
             second[1] = second[0];
@@ -79,6 +77,7 @@ struct HighPass {
 
     RawSamples raw;
     const int* columns;
+    const float* jumps;  ///< The largest change of each contact that counts.
     const std::uint8_t* marks;
     Butterworth filter;
     int contacts;
@@ -108,22 +107,33 @@ private:
     template <class Team>
     ANYSIZE_TEAM_CODE void run_forth(int contact, int begin, int end) const {
         Butterworth::State<VectorOf<Team>> state;
+        const auto jump = Team::load(jumps + contact);
         bool broken = true;
         for (int t = greater(begin - settle, 0); t < end; t += steps_at_once) {
-            float next[steps_at_once][Team::width];
+            float changes[steps_at_once][Team::width];
             std::uint8_t seen[steps_at_once];
-            raw.typed([&](const auto* values) {
-                for (int j = 0; j < steps_at_once; ++j) {
-                    seen[j] = marks[t + j];
-                    for (int i = 0; i < Team::width; ++i) {
-                        next[j][i] = static_cast<float>(
-                            values[(Size{t + j} * raw.columns) + columns[contact + i]]);
+            raw.typed([&]<class T>(const T* values) {
+                // In whole numbers, so that an offset costs no digits.
+                using Wide =
+                    std::conditional_t<std::is_same_v<T, std::int32_t>, Size, decltype(+T{})>;
+                for (int i = 0; i < Team::width; ++i) {
+                    const T* column = values + columns[contact + i];
+                    Wide last = column[Size{greater(t - 1, 0)} * raw.columns];
+                    for (int j = 0; j < steps_at_once; ++j) {
+                        const Wide next = column[Size{t + j} * raw.columns];
+                        changes[j][i] = static_cast<float>(next - last);
+                        last = next;
                     }
                 }
             });
             for (int j = 0; j < steps_at_once; ++j) {
-                const auto value = state.step(filter, Team::load(next[j]),
-                                              broken || seen[j] != 0 ? 0 : filter.gain);
+                seen[j] = marks[t + j];
+            }
+            for (int j = 0; j < steps_at_once; ++j) {
+                const auto change = Team::load(changes[j]);
+                const auto kept = broken || seen[j] != 0 ? VectorOf<Team>{} : change;
+                const auto value =
+                    state.step(filter, kept * kept <= jump * jump ? kept : VectorOf<Team>{});
                 broken = (seen[j] & mark::blank) != 0;
                 if (t >= begin) {
                     Team::store(middle + (Size{t + j} * contacts) + contact, value);
@@ -135,6 +145,7 @@ private:
     template <class Team>
     ANYSIZE_TEAM_CODE void run_back(int contact, int begin, int end) const {
         Butterworth::State<VectorOf<Team>> state;
+        VectorOf<Team> last{};
         for (int t = lesser(end + settle, out.length) - steps_at_once; t >= begin;
              t -= steps_at_once) {
             VectorOf<Team> values[steps_at_once];
@@ -144,7 +155,9 @@ private:
                 kept[j] = (marks[t + j] & mark::blank) != 0 ? 0 : 1;
             }
             for (int j = steps_at_once - 1; j >= 0; --j) {
-                values[j] = kept[j] * state.step(filter, values[j], filter.gain);
+                const auto change = values[j] - last;
+                last = values[j];
+                values[j] = kept[j] * state.step(filter, change);
             }
             for (int i = 0; i < Team::width && t < end; ++i) {
                 Run run{};
@@ -177,13 +190,20 @@ struct FindFaults {
     int count;
     int least;
     std::uint8_t* flags;
+    int* tallies;  ///< Of each contact's faulty blocks within `tallied`.
+    Interval tallied;
 
     template <class Team>
     ANYSIZE_TEAM_CODE void operator()(const Team& team, Size block) const {
         const int begin = static_cast<int>(block) * fault_block;
         float found = 0;
         for (int i = team.rank(); i < count; i += Team::size) {
-            found += is_faulty(contacts[i], begin) ? 1 : 0;
+            if (is_faulty(contacts[i], begin)) {
+                found += 1;
+                if (begin >= tallied.begin && begin + fault_block <= tallied.end) {
+                    team.take(tallies + contacts[i]);
+                }
+            }
         }
         found = team.sum(found);
         if (team.rank() == 0) {

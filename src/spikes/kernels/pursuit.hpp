@@ -13,8 +13,9 @@
 
 namespace anysize::spikes {
 
-/// A spike is this share of its template or more.
+/// A spike is between these multiples of its template. Templates do not pile up on an artefact.
 inline constexpr float least_amplitude = 0.55F;
+inline constexpr float most_amplitude = 3;
 /// One over the variance of amplitudes around 1.
 inline constexpr float amplitude_prior = 25;
 
@@ -152,7 +153,8 @@ private:
         float gain = 0;
         int time = team.lane();
         // No gain passes the summit's square over the energy, and no summit is far above its top.
-        if (top > least_amplitude * energy && 2 * top * top > least_gain * energy) {
+        if (top > least_amplitude * energy && top < most_amplitude * energy &&
+            2 * top * top > least_gain * energy) {
             while (time < work.length && row[time] != top) {
                 time += Team::lanes;
             }
