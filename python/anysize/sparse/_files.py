@@ -1,8 +1,12 @@
-"""Operands from files: Matrix Market through the library, and SciPy's `.npz` here."""
+"""Operands from files: the choice of reader, and the reader of SciPy's `.npz`.
 
-from contextlib import closing
+The readers that share the dense engine's streams are imported only for their own files.
+"""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +14,7 @@ from numpy.typing import NDArray
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._host import Staging
+from anysize._job import Job
 from anysize._npz import Archive
 from anysize.sparse import _layouts
 from anysize.sparse._layouts import Operand
@@ -56,9 +61,47 @@ def _read_npz(archive: Archive, staging: Staging) -> Operand:
     return _layouts.compressed(shape, layout == "csc", first, second, values, staging)
 
 
+def _format_of(path: Path, job: Job) -> Literal["npz", "market", "smat", "libsvm"]:
+    """By the name, or else by the first lines, which a pipe cannot give twice."""
+    name = path.name.lower()
+    if name.endswith(".npz"):
+        return "npz"
+    if name.endswith((".mtx", ".mtx.gz")):
+        return "market"
+    from anysize.dense._files import libsvm, streams
+
+    ending = streams.endings(path)[0]
+    if ending in (".bz2", ".xz", ".zip", ".zst"):
+        raise InvalidInput(f"'{path}' is compressed as {ending}. Decompress it, or use gzip.")
+    if ending in (".smat", ".sdmat"):
+        return "smat"
+    with suppress(InvalidInput):  # What is not text is left to Matrix Market's reader.
+        if ending in libsvm.ENDINGS or (path.is_file() and libsvm.is_likely(path, job)):
+            return "libsvm"
+    return "market"
+
+
+def read_alike(paths: Sequence[Path], stagings: Sequence[Staging]) -> list[Operand]:
+    """Files whose columns mean the same. LibSVM's state no width, so they get a common one."""
+    if all(_format_of(path, stagings[0].job) == "libsvm" for path in paths):
+        from anysize.sparse import _libsvm
+
+        return _libsvm.read(paths, stagings)
+    return [read(path, staging) for path, staging in zip(paths, stagings, strict=True)]
+
+
 def read(path: Path, staging: Staging) -> Operand:
-    if path.suffix.lower() != ".npz":
+    kind = _format_of(path, staging.job)
+    if kind == "market":
         return Operand(_core.csr_read_matrix_market(path, staging.rest()))
+    if kind == "libsvm":
+        from anysize.sparse import _libsvm
+
+        return _libsvm.read([path], [staging])[0]
+    if kind == "smat":
+        from anysize.sparse import _smat
+
+        return _smat.read(path, staging)
     try:
         with closing(Archive(path)) as archive:
             return _read_npz(archive, staging)

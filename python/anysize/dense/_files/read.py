@@ -14,12 +14,11 @@ from anysize._errors import InvalidInput
 from anysize._files import HDF5_ENDINGS, Spool, blamed_on
 from anysize._job import Job
 from anysize._tensors import copy_into, from_numpy
-from anysize.dense._files import binary, containers, text
+from anysize.dense._files import binary, containers, libsvm, text
 from anysize.dense._files.source import Source, spooled
 from anysize.dense._files.streams import BLOCK_BYTES, endings
 
 TABLE_ENDINGS = (".csv", ".tsv")
-_LIBSVM_ENDINGS = (".libsvm", ".svm", ".svmlight")
 _IDX_NAME = re.compile(r"[-.]idx(\d-\w+)?(\.gz|\.lz4)?$", re.I)
 _NAMED = re.compile(r"(.*\.(?:h5|hdf5|hdf|mat)):(.+)", re.I | re.S)
 
@@ -42,7 +41,7 @@ def _is_libsvm(path: Path, job: Job) -> bool:
     known = (".npy", ".mat", *HDF5_ENDINGS, *TABLE_ENDINGS, *binary.BIDMAT_TYPES)
     if ending in known or _IDX_NAME.search(path.name):
         return False
-    return ending in _LIBSVM_ENDINGS or text.looks_like_libsvm(path, job)
+    return ending in libsvm.ENDINGS or libsvm.is_likely(path, job)
 
 
 def _open(path: Path, name: str | None, job: Job, header: bool | None, tables: Spool) -> Source:
@@ -114,15 +113,15 @@ def read(
     """
     names = [[name for path in group for name in _expand(path)] for group in groups]
     distinct = dict.fromkeys(name for group in names for name in group)
-    features, libsvm_rows = text.Features(), {}
+    features, libsvm_rows = libsvm.Features(), {}
     for path, _ in distinct:
         with blamed_on(path):
             path.open("rb").close()
         if _is_libsvm(path, job):
-            libsvm_rows[path] = text.survey_libsvm(path, job, features)
+            libsvm_rows[path] = libsvm.survey(path, job, features).rows
     tables = Spool(job, np.dtype(np.float64))  # One for all, or many small ones would fill RAM.
     sources = {
-        (path, name): text.read_libsvm(path, libsvm_rows[path], features)
+        (path, name): libsvm.read(path, libsvm_rows[path], features)
         if path in libsvm_rows
         else _open(path, name, job, header, tables)
         for path, name in distinct

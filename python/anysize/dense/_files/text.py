@@ -1,7 +1,6 @@
-"""Readers of delimited text and LibSVM files. Both give float64."""
+"""The lines of text files, and the reader of delimited tables, which gives float64."""
 
 import csv
-import dataclasses
 import io
 import itertools
 import re
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 from anysize._errors import InvalidInput
 from anysize._files import Spool
 from anysize._job import Job
-from anysize.dense._files.source import Source, spooled
+from anysize.dense._files.source import Source
 from anysize.dense._files.streams import BLOCK_BYTES, reading
 
 _FLOAT = np.dtype(np.float64)
@@ -28,24 +27,24 @@ _MISSING = re.compile(rf"|[-?.]|n/?a|null|none|{_SHEET_ERROR.pattern}", re.I)
 Line = tuple[int, str]
 
 
-def _refuse(path: Path, number: int, cause: str) -> NoReturn:
+def refuse(path: Path, number: int, cause: str) -> NoReturn:
     raise InvalidInput(f"'{path}', line {number}: {cause}")
 
 
-def _blocks(path: Path, job: Job) -> Iterator[list[Line]]:
+def line_blocks(path: Path, job: Job) -> Iterator[list[Line]]:
     """Numbered lines, without comments and empty rows, about a megabyte at a time."""
     with reading(path) as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:
         block, size = [], 0
         for number, line in enumerate(iter(lambda: text.readline(_MOST_LINE_CHARACTERS), ""), 1):
             if "\0" in line:
-                _refuse(
+                refuse(
                     path,
                     number,
                     "this is not UTF-8 text. Save it as that, or if it is binary, end its name as "
                     "its format's do: .npy, .h5, .mat, .idx or .fmat.",
                 )
             if len(line) == _MOST_LINE_CHARACTERS:
-                _refuse(path, number, f"it is past the limit of {len(line):,} characters.")
+                refuse(path, number, f"it is past the limit of {len(line):,} characters.")
             content = line.strip(' \t\n,;"')
             if content[:1] not in ("", "#") or _SHEET_ERROR.match(content):
                 block.append((number, line.rstrip("\n")))
@@ -59,7 +58,7 @@ def _blocks(path: Path, job: Job) -> Iterator[list[Line]]:
             yield block
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     try:
         float(cell.replace(",", ".").replace("_", "x"))
     except ValueError:
@@ -79,7 +78,7 @@ def _delimiter(lines: list[Line]) -> str:
 
     def numbers(delimiter: str) -> int:
         rows = (_cells(line, delimiter) for _, line in lines)
-        return sum(_is_number(cell) for row in rows if len(row) > 1 for cell in row)
+        return sum(is_number(cell) for row in rows if len(row) > 1 for cell in row)
 
     found = {delimiter: numbers(delimiter) for delimiter in "\t;, "}
     # Splitting at decimal commas finds a few numbers too, but leaves cells that are none.
@@ -93,7 +92,7 @@ def _heads_row_names(rows: list[list[str]]) -> bool:
     """Whether the first row, though of numbers, is a header with an empty cell over row names."""
     corner, *headings = rows[0]
     counts_up = headings == [str(i) for i in range(len(headings))]
-    has_names = not any(_is_number(row[0]) or not row[0] for row in rows[1:])
+    has_names = not any(is_number(row[0]) or not row[0] for row in rows[1:])
     return not corner and (counts_up or has_names)
 
 
@@ -105,7 +104,7 @@ class _Table:
         lines = lines[:_MOST_HEADER_LINES]
         self.delimiter = _delimiter(lines)
         rows = [_cells(line, self.delimiter) for _, line in lines]
-        widths = [len(row) for row in rows if any(map(_is_number, row))]
+        widths = [len(row) for row in rows if any(map(is_number, row))]
         if not widths:
             where = f" up to line {lines[-1][0]}" if lines else ""
             raise InvalidInput(f"'{path}' has no numbers{where}. Give a table of numbers.")
@@ -113,8 +112,8 @@ class _Table:
 
         first, is_headed = 0, False
         for row in rows:
-            has_words = not all(_is_number(cell) or _MISSING.fullmatch(cell) for cell in row)
-            if not has_words or (any(map(_is_number, row)) and (is_headed or len(row) == usual)):
+            has_words = not all(is_number(cell) or _MISSING.fullmatch(cell) for cell in row)
+            if not has_words or (any(map(is_number, row)) and (is_headed or len(row) == usual)):
                 break
             first, is_headed = first + 1, len(row) == usual
         if not is_headed and (_heads_row_names(rows[first:]) if header is None else header):
@@ -126,7 +125,7 @@ class _Table:
         headings = rows[first - 1] if 0 < first < len(rows) else []
         if len(headings) > self.width and lines[first][1].rstrip(' "').endswith(self.delimiter):
             cause = f"in column {self.width + 1}, the cell is empty. Give only numbers."
-            _refuse(path, lines[first][0], cause)
+            refuse(path, lines[first][0], cause)
         if 0 < len(headings) == self.width - 1 and re.fullmatch(r'".*[^"\s]', lines[first][1]):
             headings = ["", *headings]  # R's write.table quotes row names, and gives no heading.
         self.skipped = int(len(headings) == self.width > 1 and headings[0] == "")
@@ -136,10 +135,10 @@ class _Table:
     def _check_first_row(self, number: int, rows: list[list[str]]) -> None:
         counts_up = rows[0] == [str(i) for i in range(len(rows[0]))] and len(rows[0]) > 1
         fractions = any(not cell.lstrip("-").isdigit() for row in rows[1:] for cell in row)
-        rest_is_clean = all(_is_number(cell) for row in rows[1:] for cell in row)
-        if (counts_up and fractions) or (rest_is_clean and not all(map(_is_number, rows[0]))):
+        rest_is_clean = all(is_number(cell) for row in rows[1:] for cell in row)
+        if (counts_up and fractions) or (rest_is_clean and not all(map(is_number, rows[0]))):
             shown = self.delimiter.join(rows[0])[:40]
-            _refuse(
+            refuse(
                 self.path,
                 number,
                 f"{shown!r} may be a header or data. Say which, with --header or --no-header.",
@@ -163,18 +162,18 @@ class _Table:
     def _parse_line(self, number: int, text: str) -> list[float]:
         cells = _cells(text, self.delimiter)
         if len(cells) != self.width:
-            _refuse(
+            refuse(
                 self.path,
                 number,
                 f"it has {len(cells)} values, and the first row has {self.width}.",
             )
         for column, cell in enumerate(cells[self.skipped :], self.skipped + 1):
-            if not _is_number(cell):
+            if not is_number(cell):
                 cause = f"{cell[:40]!r} is not a number" if cell else "the cell is empty"
-                _refuse(self.path, number, f"in column {column}, {cause}. Give only numbers.")
+                refuse(self.path, number, f"in column {column}, {cause}. Give only numbers.")
             if mark := "," * ("," in cell) or "." * ("." in cell):
                 if self._mark not in ("", mark):
-                    _refuse(
+                    refuse(
                         self.path,
                         number,
                         f"{cell!r} has another decimal mark than earlier numbers. Use one, and no "
@@ -190,7 +189,7 @@ class _Table:
     def finish(self) -> None:
         if self._maybe_thousands:
             number, cell = self._maybe_thousands
-            _refuse(
+            refuse(
                 self.path,
                 number,
                 f"the comma in {cell!r} may mark decimals or thousands. Use a decimal point, and "
@@ -200,7 +199,7 @@ class _Table:
 
 def read_table(path: Path, job: Job, header: bool | None, spool: Spool) -> Source:
     """It has to be read to learn its shape, and goes to the end of `spool`, unless for a plan."""
-    blocks = _blocks(path, job)
+    blocks = line_blocks(path, job)
     start: list[Line] = []
     while len(start) < 2 and (more := next(blocks, None)):
         start += more
@@ -218,65 +217,3 @@ def read_table(path: Path, job: Job, header: bool | None, spool: Spool) -> Sourc
     shape = rows, table.width - table.skipped
     part = slice(begin, spool.size)
     return Source(path, shape, _FLOAT, lambda _: spool.elements[part].reshape(shape))
-
-
-def looks_like_libsvm(path: Path, job: Job) -> bool:
-    lines = next(_blocks(path, job), [])[:_MOST_HEADER_LINES]
-    pattern = re.compile(r"\s*(\S+\s+)?(qid:\d+\s+)?\d+:[^\s:]+(\s|$)")
-    return 2 * sum(bool(pattern.match(text)) for _, text in lines) > len(lines)
-
-
-def _features(path: Path, number: int, text: str) -> tuple[list[int], list[float]]:
-    """The indices and values of a LibSVM line, without its label and query."""
-    words = text.partition("#")[0].split()
-    if words and ":" not in words[0] and not all(map(_is_number, words.pop(0).split(","))):
-        _refuse(path, number, f"{text[:40]!r} does not start with a label.")
-    indices, values = [], []
-    for word in words:
-        index, _, value = word.partition(":")
-        if index != "qid":
-            if not (index.isdecimal() and len(index) < 10 and _is_number(value)) or "," in value:
-                _refuse(path, number, f"{word[:40]!r} is not index:value, with a decimal point.")
-            indices.append(int(index))
-            values.append(float(value))
-    if len(set(indices)) < len(indices):
-        _refuse(path, number, "an index is given twice.")
-    return indices, values
-
-
-@dataclasses.dataclass
-class Features:
-    """The indices that a command's LibSVM files use between them, since none states its width."""
-
-    first: int = 1
-    last: int = 0
-
-
-def survey_libsvm(path: Path, job: Job, features: Features) -> int:
-    """Widens `features` to hold the file's, and returns its rows."""
-    rows = 0
-    for lines in _blocks(path, job):
-        for line in lines:
-            indices, _ = _features(path, *line)
-            features.first = min([features.first, *indices])
-            features.last = max([features.last, *indices])
-        rows += len(lines)
-    if not rows:
-        raise InvalidInput(f"'{path}' has no rows. Copy or write it again.")
-    return rows
-
-
-def read_libsvm(path: Path, rows: int, features: Features) -> Source:
-    shape = rows, features.last - features.first + 1
-
-    def blocks(job: Job) -> Iterator[NDArray[Any]]:
-        step = max(1, BLOCK_BYTES // max(1, shape[1] * _FLOAT.itemsize))
-        for lines in _blocks(path, dataclasses.replace(job, progress=None)):
-            for first in range(0, len(lines), step):
-                block = np.zeros((min(step, len(lines) - first), shape[1]))
-                for row, line in zip(block, lines[first : first + step], strict=True):
-                    indices, values = _features(path, *line)
-                    row[np.array(indices, int) - features.first] = values
-                yield block
-
-    return Source(path, shape, _FLOAT, lambda job: spooled(job, shape, _FLOAT, blocks(job)))
