@@ -77,10 +77,32 @@ class CsrIndices(enum.Enum):
     same_width = 1
     only_32_bit = 2
 
+class CsrSemiring(enum.Enum):
+    plus_times = 0
+    min_plus = 1
+    max_times = 2
+    or_and = 3
+
 class CsrMultiplyOptions:
+    semiring: CsrSemiring
+    reproducible: bool
+    mask: Csr | None
+    complement: bool
+    top_k: int | None
+    threshold: float | None
     def __init__(
         self, transpose_a: bool, transpose_b: bool, result: CsrPlace, indices: CsrIndices, /
     ) -> None: ...
+
+class CsrProduct:
+    def __init__(self, a: Csr, b: Csr, how: CsrMultiplyOptions, job: Job, /) -> None: ...
+    @property
+    def report(self) -> dict[str, Any]: ...
+    @property
+    def entries(self) -> int: ...
+    def multiply(
+        self, a_values: Array | None, b_values: Array | None, job: Job, /
+    ) -> tuple[Csr, dict[str, Any]]: ...
 
 class CsrPattern:
     rows: int
@@ -108,6 +130,20 @@ def csr_pattern(matrix: Csr, side: int, job: Job, /) -> CsrPattern: ...
 def csr_multiply(
     a: Csr, b: Csr, how: CsrMultiplyOptions, job: Job, /
 ) -> tuple[Csr, dict[str, Any]]: ...
+def csr_count(
+    a: Csr, b: Csr, how: CsrMultiplyOptions, job: Job, /
+) -> tuple[int, dict[str, Any]]: ...
+def csr_galerkin(
+    r: Csr,
+    a: Csr,
+    p: Csr,
+    transpose_r: bool,
+    transpose_a: bool,
+    transpose_p: bool,
+    how: CsrMultiplyOptions,
+    job: Job,
+    /,
+) -> tuple[Csr | None, dict[str, Any]]: ...
 def csr_stream(
     a: Csr, b: Csr, writer: CsrWriter, how: CsrMultiplyOptions, job: Job, /
 ) -> dict[str, Any]: ...

@@ -145,9 +145,9 @@ def test_tensors_that_cannot_be_used():
     torch = pytest.importorskip("torch")
     for tensor, cause in [
         (torch.eye(3), "to_sparse_csr"),
-        (torch.eye(3).to_sparse(), "to_sparse_csr"),
+        (torch.eye(3).to_sparse(1), "dense dimension"),
+        (torch.eye(4).to_sparse_bsr(2), "to_sparse_csr"),
         (torch.ones(2, 3, 3).to_sparse_csr(), "two dimensions"),
-        (torch.eye(3).to_sparse_csr().requires_grad_(), "detach"),
     ]:
         with pytest.raises(anysize.InvalidInput, match=cause):
             multiply(tensor)

@@ -1,35 +1,103 @@
 """`anysize sparse`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from anysize import _core
 from anysize._cli.jobs import Outcome, job_command, required_output
-from anysize._job import Job
+from anysize._errors import InvalidInput
+from anysize._job import Job, Report
+
+if TYPE_CHECKING:
+    from anysize.sparse._product import Product
 
 app = typer.Typer(help="Products of sparse matrices.")
+
+
+def _filter(name: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, help=text, metavar=metavar, rich_help_panel="Entries to keep")
+
+
+Left = Annotated[
+    Path, typer.Argument(metavar="A", help="An .mtx, .mtx.gz, SciPy .npz, .smat or LibSVM file.")
+]
+Right = Annotated[Path | None, typer.Argument(metavar="B", help="Likewise; by default A.")]
+TransposeA = Annotated[bool, typer.Option("--transpose-a", help="Transpose A.")]
+TransposeB = Annotated[bool, typer.Option("--transpose-b", help="Transpose B.")]
+Mask = Annotated[Path | None, _filter("--mask", "Only those that this matrix stores.", "FILE")]
+Complement = Annotated[bool, _filter("--complement", "Only those that the mask does not store.")]
+Threshold = Annotated[float | None, _filter("--threshold", "Only magnitudes from X up.", "X")]
+TopK = Annotated[int | None, _filter("--top-k", "Only the K largest of each row.", "K")]
+Semiring = Annotated[
+    str, typer.Option(metavar="NAME", help="plus-times, min-plus, max-times or or-and.")
+]
+Reproducible = Annotated[
+    bool, typer.Option("--reproducible", help="The same bits in every run and under every split.")
+]
+
+
+def _outcome(
+    product: "Product", report: Report, names: list[str], output: Path | None = None
+) -> Outcome:
+    def describe(shape: tuple[int, int], entries: str) -> str:
+        return f"{shape[0]:,} x {shape[1]:,}, {entries} entries"
+
+    facts = [
+        (letter, f"{name}: {describe(operand.shape, f'{operand.matrix.columns.size:,}')}")
+        for letter, operand, name in zip("AB", (product.a, product.b), names, strict=True)
+    ]
+    form = (
+        "{entries:,}"
+        if "entries" in report.counts
+        else "{entries_at_least:,} to {entries_at_most:,}"
+    )
+    size = describe(product.shape, form.format(**report.counts))
+    facts.append(("C", f"{output}: {size}" if output else size))
+    if "products" in report.counts:
+        facts.append(("Products", f"{report.counts['products']:,}"))
+    return Outcome(report, facts)
+
+
+def _names(a: object, b: object, transpose_a: bool, transpose_b: bool) -> list[str]:
+    return [f"{a}{', transposed' * transpose_a}", f"{b}{', transposed' * transpose_b}"]
 
 
 @job_command(app)
 def multiply(
     job: Job,
-    a: Annotated[Path, typer.Argument(metavar="A", help="An .mtx, .mtx.gz or SciPy .npz file.")],
-    b: Annotated[Path | None, typer.Argument(metavar="B", help="Likewise; by default A.")] = None,
+    a: Left,
+    b: Right = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="C", help="The product: .mtx, .mtx.gz or .npz."),
     ] = None,
-    transpose_a: Annotated[bool, typer.Option("--transpose-a", help="Transpose A.")] = False,
-    transpose_b: Annotated[bool, typer.Option("--transpose-b", help="Transpose B.")] = False,
+    transpose_a: TransposeA = False,
+    transpose_b: TransposeB = False,
+    mask: Mask = None,
+    complement: Complement = False,
+    threshold: Threshold = None,
+    top_k: TopK = None,
+    semiring: Semiring = "plus-times",
+    reproducible: Reproducible = False,
+    only_count: Annotated[
+        bool, typer.Option("--count", help="Only count C's entries, and write nothing.")
+    ] = False,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the patterns of A, B and C.")
     ] = None,
 ) -> Outcome:
     """Multiply A by B, and stream the product to a file."""
     from anysize.sparse._product import Product
+    from anysize.sparse._rules import make_rules
 
+    if only_count:
+        if output or plot:
+            raise InvalidInput("--count writes nothing. Leave out either it, or -o and --plot.")
+        filters = mask, complement, threshold, top_k
+        return count(job, a, b, transpose_a, transpose_b, *filters, semiring, reproducible)
+    rules = make_rules(mask, complement, top_k, threshold, semiring, reproducible)
     if output:
         job = job.beside(output)
     if output or not job.plan_only:
@@ -38,35 +106,43 @@ def multiply(
         from anysize._pictures import PictureFile
 
         picture = PictureFile(plot)
-    product = Product(a, b, job, transpose_a, transpose_b)
-    notes = [", transposed" * transpose_a, ", transposed" * transpose_b, ""]
-    paths = [a, b or a, output or Path("C")]
+    product = Product(a, b, job, transpose_a, transpose_b, rules=rules)
 
     if job.plan_only:
         report = product.plan_stream(writer if output else None)
-        entries = "{entries_at_least:,} to {entries_at_most:,}".format(**report.counts)
+    elif plot and output:
+        from anysize.sparse._plot import stream_and_draw
+
+        names = [*_names(a.name, (b or a).name, transpose_a, transpose_b), output.name]
+        titles = [f"{letter}: {name}" for letter, name in zip("ABC", names, strict=True)]
+        report = stream_and_draw(product, writer, picture, titles, job)
     else:
-        if plot:
-            from anysize.sparse._plot import stream_and_draw
-
-            titles = [f"{x}: {p.name}{n}" for x, p, n in zip("ABC", paths, notes, strict=True)]
-            report = stream_and_draw(product, writer, picture, titles, job)
-        else:
-            report = product.stream(writer)
-        entries = f"{report.counts['entries']:,}"
-
-    def describe(shape: tuple[int, int], count: str) -> str:
-        return f"{shape[0]:,} x {shape[1]:,}, {count} entries"
-
-    facts = [
-        (name, f"{path}{note}: {describe(operand.shape, f'{operand.matrix.columns.size:,}')}")
-        for name, operand, path, note in zip(
-            "AB", (product.a, product.b), paths, notes, strict=False
-        )
-    ]
-    facts.append(("C", (f"{output}: " if output else "") + describe(product.shape, entries)))
-    if "products" in report.counts:
-        facts.append(("Products", f"{report.counts['products']:,}"))
+        report = product.stream(writer)
+    outcome = _outcome(product, report, _names(a, b or a, transpose_a, transpose_b), output)
     if plot and not job.plan_only:
-        facts.append(("Picture", str(plot)))
-    return Outcome(report, facts)
+        outcome.facts.append(("Picture", str(plot)))
+    return outcome
+
+
+@job_command(app)
+def count(
+    job: Job,
+    a: Left,
+    b: Right = None,
+    transpose_a: TransposeA = False,
+    transpose_b: TransposeB = False,
+    mask: Mask = None,
+    complement: Complement = False,
+    threshold: Threshold = None,
+    top_k: TopK = None,
+    semiring: Semiring = "plus-times",
+    reproducible: Reproducible = False,
+) -> Outcome:
+    """Count the entries of A times B, without storing them."""
+    from anysize.sparse._product import Product
+    from anysize.sparse._rules import make_rules
+
+    rules = make_rules(mask, complement, top_k, threshold, semiring, reproducible)
+    product = Product(a, b, job, transpose_a, transpose_b, rules=rules)
+    report = product.plan_stream(None) if job.plan_only else product.count()
+    return _outcome(product, report, _names(a, b or a, transpose_a, transpose_b))

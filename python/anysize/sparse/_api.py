@@ -24,6 +24,8 @@ from anysize.sparse import _results
 from anysize.sparse._layouts import in_order
 from anysize.sparse._operands import to_operand
 from anysize.sparse._product import Product
+from anysize.sparse._rules import PLUS_TIMES, make_rules
+from anysize.sparse._torch import detached, wants_gradient
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -36,6 +38,12 @@ def multiply(
     *,
     transpose_a: bool = False,
     transpose_b: bool = False,
+    mask: Any = None,
+    complement: bool = False,
+    top_k: int | None = None,
+    threshold: float | None = None,
+    semiring: str = PLUS_TIMES,
+    reproducible: bool = False,
     out: Any = None,
     result: Literal["host"] | None = None,
     validate: bool = True,
@@ -49,10 +57,23 @@ def multiply(
     Parameters
     ----------
     a, b
-        SciPy sparse matrices or arrays in any format, CuPy or PyTorch ones in CSR or CSC, or paths
-        of `.mtx`, `.mtx.gz` or `.npz` files. `b` defaults to `a`.
+        SciPy sparse matrices or arrays in any format, CuPy ones in CSR or CSC, PyTorch ones in CSR,
+        CSC or COO, or paths of files that `load` reads. `b` defaults to `a`. Tensors that require
+        gradients get them, on their own pattern.
     transpose_a, transpose_b
         Whether to transpose that operand, without conjugating it.
+    mask, complement
+        A sparse matrix of C's shape. C keeps only the entries that it stores, whatever their
+        values; or with `complement`, only the others.
+    threshold
+        After the mask, C keeps the entries of at least this magnitude, and NaN.
+    top_k
+        After the threshold, each row keeps its `top_k` largest entries: complex ones by magnitude,
+        and under min-plus the least. NaN comes first, and ties go to the lower column.
+    semiring
+        "plus-times", "min-plus", "max-times" or "or-and". It acts on stored entries only.
+    reproducible
+        Whether values must be identical to the bit between runs and splits on one back end.
     out
         A path, to which C is streamed without ever being held whole; or a SciPy CSR of C's shape,
         whose arrays are replaced with C's.
@@ -70,12 +91,19 @@ def multiply(
     C, of the operands' kind and on their device; or `out`, as a `Path` if it names a file.
     """
     job = make_job(**keywords)
-    if result not in (None, "host"):
-        raise InvalidInput(f"result is {result!r}. Give 'host', or None for the operands' device.")
+    rules = make_rules(mask, complement, top_k, threshold, semiring, reproducible)
+    on_host = _results.is_on_host(result) or out is not None
+    if wants_gradient(a) or wants_gradient(b):
+        if not job.plan_only:
+            from anysize.sparse import _gradients
+
+            settings = _gradients.Settings(transpose_a, transpose_b, rules, validate, keywords)
+            return _gradients.multiply(a, b, settings, on_host)
+        a, b = detached(a), detached(b)
     if is_path(out):
         path = to_path(out, "out")
         with closing(_core.CsrWriter(path)) as writer:
-            product = Product(a, b, job.beside(path), transpose_a, transpose_b, validate)
+            product = Product(a, b, job.beside(path), transpose_a, transpose_b, validate, rules)
             if job.plan_only:
                 return product.plan_stream(writer)
             product.stream(writer)
@@ -83,14 +111,37 @@ def multiply(
 
     if out is not None and not (scipy.sparse.issparse(out) and out.format == "csr"):
         raise InvalidInput(f"out is a {type(out).__name__}. Give a path or a SciPy CSR.")
-    product = Product(a, b, job, transpose_a, transpose_b, validate)
+    product = Product(a, b, job, transpose_a, transpose_b, validate, rules)
     if out is not None and out.shape != product.shape:
         raise InvalidInput(f"out has shape {out.shape}. Give one of C's shape, {product.shape}.")
-    kind = _results.choose(product.a, product.b, on_host=result == "host" or out is not None)
+    kind = _results.choose(product.a, product.b, on_host)
     if job.plan_only:
         return product.plan(kind.place, kind.indices)
     c = product.compute(kind.place, kind.indices)
     return kind.wrap(c) if out is None else _results.fill(out, c)
+
+
+@plannable
+def count(
+    a: Any,
+    b: Any = None,
+    *,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    mask: Any = None,
+    complement: bool = False,
+    top_k: int | None = None,
+    threshold: float | None = None,
+    semiring: str = PLUS_TIMES,
+    reproducible: bool = False,
+    validate: bool = True,
+    **keywords: Unpack[JobKeywords],
+) -> Any:
+    """The number of entries that `multiply` gives for the same arguments, without storing them."""
+    job = make_job(**keywords)
+    rules = make_rules(mask, complement, top_k, threshold, semiring, reproducible)
+    product = Product(detached(a), detached(b), job, transpose_a, transpose_b, validate, rules)
+    return product.plan_stream(None) if job.plan_only else product.count().counts["entries"]
 
 
 def load(
@@ -100,8 +151,9 @@ def load(
     scratch: PathLike | None = None,
     progress: ProgressFunction | None = None,
 ) -> scipy.sparse.csr_array:
-    """Reads an `.mtx`, `.mtx.gz` or SciPy `.npz` file, with sorted columns and repeats added.
+    """Reads a sparse matrix, with sorted columns and repeats added.
 
+    It takes `.mtx`, `.mtx.gz`, SciPy's `.npz`, BIDMat's `.smat` and `.sdmat`, and LibSVM's text.
     Arrays beyond `host_memory` are mapped files in `scratch`, which go when the matrix does.
     """
     staging = Staging(make_job(host_memory=host_memory, scratch=scratch, progress=progress))

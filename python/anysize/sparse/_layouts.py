@@ -14,7 +14,9 @@ from anysize._errors import InvalidInput
 from anysize._host import CHUNK, Staging, to_numpy
 
 Shape = tuple[int, int]
-Origin = Literal["file", "scipy_matrix", "scipy_array", "cupy_matrix", "cupy_array", "torch"]
+Origin = Literal[
+    "file", "scipy_matrix", "scipy_array", "cupy_matrix", "cupy_array", "torch", "torch_coo"
+]
 
 
 class Operand(NamedTuple):

@@ -1,5 +1,6 @@
 """The caller's matrices as operands, sharing their memory wherever the library can read it."""
 
+import dataclasses
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
@@ -10,10 +11,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._frameworks import from_cupy, from_torch, is_instance
+from anysize._frameworks import from_cupy, is_instance
 from anysize._host import Staging
 from anysize._job import is_path, to_path
-from anysize.sparse import _files, _layouts
+from anysize.sparse import _files, _layouts, _torch
 from anysize.sparse._layouts import Operand, Origin, to_shape
 
 
@@ -61,30 +62,6 @@ def _from_cupy(matrix: Any, validated: bool) -> Operand:
     return Operand(_core.Csr(rows, cols, offsets, columns, values, validated), by_column)
 
 
-def _from_torch(tensor: Any, validated: bool) -> Operand:
-    import torch
-
-    if tensor.layout not in (torch.sparse_csr, torch.sparse_csc):
-        raise InvalidInput(f"It has the layout {tensor.layout}. Call .to_sparse_csr() first.")
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise InvalidInput("It requires a gradient, which anysize does not give. Call .detach().")
-    by_column = tensor.layout == torch.sparse_csc
-    rows, cols = to_shape(tuple(tensor.shape))[:: -1 if by_column else 1]
-    data = tensor.values()
-    if data.is_complex():
-        data = data.to(torch.complex128 if data.element_size() == 16 else torch.complex64)
-    elif data.is_floating_point() and data.element_size() <= 4:
-        data = data.to(torch.float32)
-    else:
-        data = data.to(torch.float64)
-    if by_column:
-        indptr, indices = tensor.ccol_indices(), tensor.row_indices()
-    else:
-        indptr, indices = tensor.crow_indices(), tensor.col_indices()
-    offsets, columns, values = map(from_torch, (indptr, indices, data))
-    return Operand(_core.Csr(rows, cols, offsets, columns, values, validated), by_column)
-
-
 def to_operand(value: Any, name: str, staging: Staging, validate: bool = True) -> Operand:
     """Files are validated whatever `validate` says."""
     if is_path(value):
@@ -99,7 +76,7 @@ def to_operand(value: Any, name: str, staging: Staging, validate: bool = True) -
         elif is_instance(value, "cupyx.scipy.sparse", "sparray"):
             operand, origin = _from_cupy(value, not validate), "cupy_array"
         elif is_instance(value, "torch", "Tensor"):
-            operand, origin = _from_torch(value, not validate), "torch"
+            return _torch.from_tensor(value, not validate)
         else:
             raise InvalidInput(
                 f"Its type is {type(value).__name__}. Give a SciPy, CuPy or PyTorch sparse matrix, "
@@ -108,3 +85,15 @@ def to_operand(value: Any, name: str, staging: Staging, validate: bool = True) -
     except InvalidInput as error:
         raise InvalidInput(f"{name} cannot be used. {error}") from None
     return operand._replace(origin=origin)
+
+
+def to_mask(value: Any, staging: Staging, validate: bool) -> _core.Csr:
+    """The library takes a mask only by rows."""
+    staging.job = dataclasses.replace(staging.job, plan_only=False)  # a transpose reads values
+    mask = to_operand(_torch.detached(value), "The mask", staging, validate)
+    if not mask.transposed:
+        return mask.matrix
+    if not mask.on_gpu:
+        return _layouts.in_order(mask, staging)
+    by_rows = value.detach().to_sparse_csr() if mask.origin == "torch" else value.tocsr()
+    return to_operand(by_rows, "The mask", staging).matrix

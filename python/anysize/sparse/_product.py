@@ -1,4 +1,4 @@
-"""One product, from the caller's operands to the library's three ways of handling it."""
+"""One product, from the caller's operands to the library's ways of handling it."""
 
 from typing import Any
 
@@ -6,10 +6,12 @@ from anysize import _core
 from anysize._core import CsrIndices, CsrPlace
 from anysize._host import Staging
 from anysize._job import Job, Report, is_path, record, to_path
-from anysize.sparse._operands import to_operand
+from anysize.sparse._files import read_alike
+from anysize.sparse._operands import to_mask, to_operand
+from anysize.sparse._rules import Rules
 
 
-def _is_same(a: Any, b: Any) -> bool:
+def is_same(a: Any, b: Any) -> bool:
     return b is None or b is a or (is_path(a) and is_path(b) and to_path(a, "A") == to_path(b, "B"))
 
 
@@ -24,21 +26,33 @@ class Product:
         transpose_a: bool = False,
         transpose_b: bool = False,
         validate: bool = True,
+        rules: Rules | None = None,
     ) -> None:
-        same = _is_same(a, b)
-        share = job.share_of_host(2 if same else 4)
+        same, mask = is_same(a, b), rules and rules.mask
+        share = job.share_of_host((2 if same else 4) + (0 if mask is None else 2))
         for_a, for_b = Staging(share), Staging(share)
-        self.a = to_operand(a, "A", for_a, validate).oriented(transpose_a)
         if same:
-            self.b = self.a.oriented(bool(transpose_a) != bool(transpose_b))
+            left = right = to_operand(a, "A", for_a, validate)
+        elif transpose_b and not transpose_a and is_path(a) and is_path(b):
+            left, right = read_alike([to_path(a, "A"), to_path(b, "B")], [for_a, for_b])
         else:
-            self.b = to_operand(b, "B", for_b, validate).oriented(transpose_b)
+            left, right = to_operand(a, "A", for_a, validate), to_operand(b, "B", for_b, validate)
+        self.a, self.b = left.oriented(transpose_a), right.oriented(transpose_b)
         self.shape = (self.a.shape[0], self.b.shape[1])
-        self._job = job
-        self._host_shares = 2 if for_a.used or for_b.used else 1
+        self._job, self._rules, self._mask = job, rules, None
+        staged = for_a.used or for_b.used
+        if mask is not None:
+            for_mask = Staging(share)
+            is_a = is_same(a, mask) and not left.transposed
+            self._mask = left.matrix if is_a else to_mask(mask, for_mask, validate)
+            staged |= for_mask.used
+        self._host_shares = 2 if staged else 1
 
     def _how(self, place: CsrPlace, indices: CsrIndices) -> _core.CsrMultiplyOptions:
-        return _core.CsrMultiplyOptions(self.a.transposed, self.b.transposed, place, indices)
+        how = _core.CsrMultiplyOptions(self.a.transposed, self.b.transposed, place, indices)
+        if self._rules:
+            self._rules.apply(how, self._mask)
+        return how
 
     def plan(self, place: CsrPlace, indices: CsrIndices, streamed: bool = False) -> Report:
         with self._job.within_share_of_host(self._host_shares) as job:
@@ -64,3 +78,14 @@ class Product:
         with self._job.within_share_of_host(self._host_shares) as job:
             how = self._how(CsrPlace.host, CsrIndices.same_width)
             return record(_core.csr_stream(self.a.matrix, self.b.matrix, writer, how, job))
+
+    def count(self) -> Report:
+        with self._job.within_share_of_host(self._host_shares) as job:
+            how = self._how(CsrPlace.host, CsrIndices.same_width)
+            entries, report = _core.csr_count(self.a.matrix, self.b.matrix, how, job)
+        report["counts"]["entries"] = entries
+        return record(report)
+
+    def analyse(self, place: CsrPlace, indices: CsrIndices) -> "_core.CsrProduct":
+        with self._job.within_share_of_host(self._host_shares) as job:
+            return _core.CsrProduct(self.a.matrix, self.b.matrix, self._how(place, indices), job)

@@ -9,9 +9,13 @@ import scipy.sparse
 
 from anysize import _core
 from anysize._core import CsrIndices, CsrPlace
-from anysize._frameworks import to_cupy, to_torch
+from anysize._errors import InvalidInput
+from anysize._frameworks import to_cupy
 from anysize._host import Staging, to_numpy
 from anysize.sparse._layouts import Operand
+from anysize.sparse._torch import to_coo_tensor, to_csr_tensor
+
+_TO_TENSOR = {"torch": to_csr_tensor, "torch_coo": to_coo_tensor}
 
 
 class Kind(NamedTuple):
@@ -56,14 +60,11 @@ def _to_cupy(matrix: _core.Csr, container: str) -> Any:
     return result
 
 
-def _to_torch(matrix: _core.Csr) -> Any:
-    import torch
-
-    offsets, columns, values = map(to_torch, (matrix.offsets, matrix.columns, matrix.values))
-    shape = (matrix.rows, matrix.cols)
-    return torch.sparse_csr_tensor(
-        offsets, columns, values, shape, device=values.device, check_invariants=False
-    )
+def is_on_host(result: object) -> bool:
+    """Checks the `result` keyword."""
+    if result not in (None, "host"):
+        raise InvalidInput(f"result is {result!r}. Give 'host', or None for the operands' device.")
+    return result is not None
 
 
 def choose(a: Operand, b: Operand, on_host: bool) -> Kind:
@@ -71,14 +72,14 @@ def choose(a: Operand, b: Operand, on_host: bool) -> Kind:
     origins = {a.origin, b.origin}
     if not on_host:
         on_gpu = a if a.on_gpu else b if b.on_gpu else None
-        if on_gpu and on_gpu.origin != "torch":
+        if on_gpu and on_gpu.origin not in _TO_TENSOR:
             # CuPy holds 64-bit indices only in versions that could have made such an operand.
             wide = on_gpu.matrix.offsets.dtype == "int64"
             indices = CsrIndices.same_width if wide else CsrIndices.only_32_bit
             name = "csr_array" if "cupy_array" in origins else "csr_matrix"
             return Kind(CsrPlace.with_operands, indices, partial(_to_cupy, container=name))
-        if "torch" in origins:
-            return Kind(CsrPlace.with_operands, CsrIndices.same_width, _to_torch)
+        if wrap := _TO_TENSOR.get(a.origin) or _TO_TENSOR.get(b.origin):
+            return Kind(CsrPlace.with_operands, CsrIndices.same_width, wrap)
     flavours = {origin.partition("_")[2] for origin in origins}
     is_matrix = "matrix" in flavours and "array" not in flavours
     container = scipy.sparse.csr_matrix if is_matrix else scipy.sparse.csr_array

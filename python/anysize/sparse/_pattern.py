@@ -1,0 +1,146 @@
+"""What a `Product` remembers of an operand, to tell whether new values fit it."""
+
+from typing import Any
+
+import numpy as np
+
+from anysize import _core
+from anysize._errors import InvalidInput
+from anysize._frameworks import ENTRY_STREAM, from_cupy, from_torch, is_instance
+from anysize._host import Staging, to_numpy
+from anysize._job import is_path
+from anysize._tensors import ArrayBase
+from anysize.sparse import _layouts, _torch
+from anysize.sparse._layouts import Operand
+from anysize.sparse._operands import to_operand
+
+
+def _on_gpu(array: _core.Array) -> Any:
+    from anysize import dense
+
+    return dense.asarray(array.share(), device=f"cuda:{array.gpu}")
+
+
+class _Indices:
+    """A copy on the array's own device, since the caller may sort or overwrite the original."""
+
+    def __init__(self, array: _core.Array, staging: Staging) -> None:
+        self._size, self._gpu = array.size, array.gpu if array.size else None
+        if self._gpu is not None:
+            self._copy = _on_gpu(array).copy()
+            return
+        source, self._copy = to_numpy(array), staging.allocate("pattern", array.dtype, array.size)
+        for chunk in staging.chunks("Copying", array.size):
+            self._copy[chunk] = source[chunk]
+
+    def equals(self, array: _core.Array, staging: Staging) -> bool:
+        if array.size != self._size or not array.size:
+            return array.size == self._size
+        if self._gpu is not None and array.gpu == self._gpu:
+            return bool((self._copy == _on_gpu(array)).all())
+        old = self._copy if self._gpu is None else self._copy.numpy()
+        new = to_numpy(array) if array.gpu is None else _on_gpu(array).numpy()
+        chunks = staging.chunks("Checking", array.size)
+        return all(np.array_equal(old[chunk], new[chunk]) for chunk in chunks)
+
+
+def _is_vector(value: Any) -> bool:
+    """Whether it is given as values alone, and not as a matrix."""
+    if is_instance(value, "torch", "Tensor"):
+        return str(value.layout) == "torch.strided"
+    is_array = isinstance(value, np.ndarray | list | tuple | ArrayBase)
+    return is_array or is_instance(value, "cupy", "ndarray")
+
+
+def _to_array(vector: Any, staging: Staging) -> _core.Array:
+    if isinstance(vector, list | tuple):
+        vector = np.asarray(vector)
+    if vector.ndim != 1:
+        raise InvalidInput(
+            f"It is dense, with the shape {tuple(vector.shape)}. Give a sparse matrix, or its "
+            "values in one dimension."
+        )
+    if is_instance(vector, "torch", "Tensor"):
+        return from_torch(_torch.as_values(vector))
+    dtype = _layouts.value_type(vector.dtype)
+    if isinstance(vector, ArrayBase):
+        array: Any = vector
+        if vector._tensor.gpu is None:
+            return staging.borrow("values", array.numpy(), dtype)
+        if array.dtype != dtype or not vector._tensor.is_contiguous:
+            array = array.astype(dtype)
+        return _core.Array.borrow(array.__dlpack__(stream=ENTRY_STREAM))
+    if isinstance(vector, np.ndarray):
+        return staging.borrow("values", vector, dtype)
+    with vector.device:
+        return from_cupy(vector.astype(dtype, copy=False))
+
+
+def _keeps_order(value: Any) -> bool:
+    """Whether the operand's values are in the order of the caller's."""
+    if is_instance(value, "torch", "Tensor"):
+        return not value.is_sparse or bool(value.is_coalesced())
+    return not is_path(value) and getattr(value, "format", "csr") in ("csr", "csc")
+
+
+class Pattern:
+    """Of `operand`, which came from `value` and has not been transposed since."""
+
+    def __init__(self, name: str, value: Any, operand: Operand, staging: Staging, validate: bool):
+        matrix = operand.matrix
+        self._name, self._shape, self._by_column = name, operand.shape, operand.transposed
+        self._entries, self._dtype = matrix.values.size, matrix.values.dtype
+        self._takes_vectors, self._validate = _keeps_order(value), validate
+        arrays = (matrix.offsets, matrix.columns) if validate else ()
+        self._indices = [_Indices(array, staging) for array in arrays]
+
+    def _difference(self, operand: Operand, staging: Staging) -> str | None:
+        matrix = operand.matrix
+        if operand.shape != self._shape:
+            return f"Its shape is {operand.shape}, and was {self._shape}"
+        if operand.transposed != self._by_column:
+            now, before = ("rows", "columns") if self._by_column else ("columns", "rows")
+            return f"It is stored by {now}, and was stored by {before}"
+        if matrix.values.size != self._entries:
+            return f"It has {matrix.values.size} entries, and had {self._entries}"
+        pairs = zip(self._indices, (matrix.offsets, matrix.columns), strict=False)
+        if not all(old.equals(new, staging) for old, new in pairs):
+            return "Its entries are in other places, or in another order"
+        return None
+
+    def _from_vector(self, vector: Any, staging: Staging) -> _core.Array:
+        if not self._takes_vectors:
+            raise InvalidInput(
+                "Its entries were put in another order for the analysis. Give a whole matrix, or "
+                "make the Product from a CSR or CSC one."
+            )
+        values = _to_array(vector, staging)
+        if values.size != self._entries:
+            raise InvalidInput(
+                f"It has {values.size} values, and the pattern has {self._entries} entries. Give "
+                "one for each."
+            )
+        return values
+
+    def values_of(self, value: Any, staging: Staging) -> _core.Array:
+        """From a matrix of this pattern, or from its values alone."""
+        name = f"The new {self._name}"
+        if _is_vector(value):
+            try:
+                values = self._from_vector(value, staging)
+            except InvalidInput as error:
+                raise InvalidInput(f"{name} cannot be used. {error}") from None
+        else:
+            operand = to_operand(value, name, staging, self._validate)
+            if difference := self._difference(operand, staging):
+                raise InvalidInput(
+                    f"{name} does not fit the stored pattern. {difference}. Give one that differs "
+                    "only in its values, or make a new Product."
+                )
+            values = operand.matrix.values
+        if values.dtype != self._dtype:
+            raise InvalidInput(
+                f"{name} multiplies as {values.dtype}, and the Product was made for {self._dtype}. "
+                "Convert it, or make a new Product."
+            )
+        return values

@@ -1,0 +1,91 @@
+"""`sparse.Product`: one analysis for many products with the same patterns."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from anysize._host import Staging
+from anysize._job import JobKeywords, make_job, record
+from anysize.sparse import _product, _results
+from anysize.sparse._pattern import Pattern
+from anysize.sparse._rules import PLUS_TIMES, make_rules
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Product:
+    """C = op(A) · op(B), analysed once and then computed for new values in the same patterns.
+
+    The arguments are those of `multiply`, and hold for every call. It keeps its own copy of what it
+    needs, so the operands may change or go. `validate=False` also promises that later matrices have
+    the same patterns, which saves comparing them and a copy of their indices.
+
+    Attributes
+    ----------
+    shape, nnz
+        C's shape and number of entries.
+    report
+        The report of the analysis.
+    """
+
+    __module__ = "anysize.sparse"
+
+    def __init__(
+        self,
+        a: Any,
+        b: Any = None,
+        *,
+        transpose_a: bool = False,
+        transpose_b: bool = False,
+        semiring: str = PLUS_TIMES,
+        reproducible: bool = False,
+        result: Literal["host"] | None = None,
+        validate: bool = True,
+        **keywords: Unpack[JobKeywords],
+    ) -> None:
+        job = make_job(**keywords)
+        rules = make_rules(semiring=semiring, reproducible=reproducible)
+        on_host = _results.is_on_host(result)
+        product = _product.Product(a, b, job, transpose_a, transpose_b, validate, rules)
+        kind = _results.choose(product.a, product.b, on_host)
+        self._analysis = product.analyse(kind.place, kind.indices)
+        self._job, self._wrap, self._b_is_a = job, kind.wrap, b is None
+
+        staging = Staging(job.share_of_host(2))
+        self._a = self._b = Pattern("A", a, product.a.oriented(transpose_a), staging, validate)
+        if b is not None:
+            self._b = Pattern("B", b, product.b.oriented(transpose_b), staging, validate)
+        self.shape: tuple[int, int] = product.shape
+        self.nnz: int = self._analysis.entries
+        self.report = record(self._analysis.report)
+
+    def multiply(self, a: Any = None, b: Any = None) -> Any:
+        """C for new values. Calling the object does the same.
+
+        Parameters
+        ----------
+        a, b
+            A matrix that differs from the analysed one only in its values. Or, if that was CSR or
+            CSC, its values alone, in the order of its own. None keeps the last values. If the
+            Product was made without `b`, a new `a` stands for both unless `b` is given.
+
+        Returns
+        -------
+        C, of the analysed operands' kind. It owns its values. In host memory it owns its indices
+        too, but results on a GPU share them: copy one before changing its pattern in place.
+        """
+        staging = Staging(self._job)
+        a_values = None if a is None else self._a.values_of(a, staging)
+        if b is None:
+            b_values = a_values if self._b_is_a else None
+        else:
+            b_values = self._b.values_of(b, staging)
+        c, report = self._analysis.multiply(a_values, b_values, self._job)
+        record(report)
+        return self._wrap(c)
+
+    __call__ = multiply
+
+    def __repr__(self) -> str:
+        return f"<sparse.Product: {self.shape[0]:,} x {self.shape[1]:,}, {self.nnz:,} entries>"
