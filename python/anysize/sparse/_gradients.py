@@ -12,7 +12,7 @@ from anysize import _core, sparse
 from anysize._errors import InvalidInput
 from anysize._job import JobKeywords
 from anysize.sparse._rules import Rules
-from anysize.sparse._torch import detached, expand
+from anysize.sparse._torch import detached, expand, wants_gradient
 
 
 class Settings(NamedTuple):
@@ -108,7 +108,7 @@ class _Multiply(torch.autograd.Function):  # type: ignore[misc]
                 f"An operand requires a gradient, but the other makes C a {type(c).__name__}. "
                 "Give both as tensors, or call .detach()."
             )
-        ctx.settings = settings
+        ctx.settings, ctx.is_square = settings, a is b
         ctx.others = [None if isinstance(x, torch.Tensor) else x for x in (a, b)]
         tensors = (x if isinstance(x, torch.Tensor) else None for x in (a, b))
         ctx.save_for_backward(*tensors, None if _is_dense(c) else c)
@@ -128,11 +128,12 @@ class _Multiply(torch.autograd.Function):  # type: ignore[misc]
         flip_a, flip_b = settings.transpose_a, settings.transpose_b
         for_a = (b, g, (flip_b, True)) if flip_a else (g, b, (False, not flip_b))
         for_b = (g, a, (True, flip_a)) if flip_b else (a, g, (not flip_a, False))
-        return (
-            _gradient(a, for_a, settings) if ctx.needs_input_grad[0] else None,
-            _gradient(b, for_b, settings) if ctx.needs_input_grad[1] else None,
-            None,
-        )
+        wanted = ctx.needs_input_grad
+        da = _gradient(a, for_a, settings) if wanted[0] else None
+        db = _gradient(b, for_b, settings) if wanted[1] else None
+        if ctx.is_square:  # Not every build of PyTorch can add CSR tensors.
+            da, db = _with_values(da, da.values() + db.values()), None
+        return da, db, None
 
 
 def multiply(a: Any, b: Any, settings: Settings, on_host: bool) -> Any:
@@ -145,5 +146,10 @@ def multiply(a: Any, b: Any, settings: Settings, on_host: bool) -> Any:
         raise InvalidInput(
             "An operand requires a gradient, which only the plus-times semiring gives. "
             "Call .detach()."
+        )
+    if any(wants_gradient(x) and x.is_leaf and x.layout == torch.sparse_csc for x in (a, b)):
+        raise InvalidInput(
+            "An operand requires a gradient, which PyTorch cannot keep for a CSC leaf. Make it CSR "
+            "or COO, or call .detach()."
         )
     return _Multiply.apply(a, a if b is None else b, settings)
