@@ -1,6 +1,7 @@
 """C = A·A in float64 on the seeded workloads, beside cuSPARSE, spECK and SciPy.
 
 Naming matrices runs them on the GPU if there is one; with `cpu` as well, they run on both.
+With `reuse` or `reproducible`, they are also those comparisons' matrices.
 """
 
 import multiprocessing
@@ -13,12 +14,12 @@ from typing import Any
 import numpy as np
 
 import anysize
-from engines import sparse_checks, sparse_gpu
+from engines import sparse_checks, sparse_gpu, sparse_modes
 from harness import OURS, Row, Settings, geometric_mean, guarded, median_seconds
 from workloads.sparse import MATRICES, generate
 
 _NINE = [name for name in MATRICES if name != "huge"]
-CASES = [*MATRICES, "huge-split", "transfers", "cpu"]
+CASES = [*MATRICES, "reuse", "reproducible", "top-k", "huge-split", "transfers", "cpu"]
 
 _CPU_THREADS = 2
 _CPU_TIME = f"C = A·A on {_CPU_THREADS} CPU threads, ms"
@@ -64,14 +65,14 @@ def _gpu_rows(cases: list[str], matrices: dict[str, Any], gpu: str, seed: int) -
                 times.append(row)
         if name in _NINE and len(times) == len(_NINE):
             mean = geometric_mean(sparse_gpu.TIME, times)
-            mean.at_most = 3.3
+            mean.at_most = 1.7
             yield mean
 
 
 def _cpu_mean(rows: list[Row]) -> Row:
     mean = geometric_mean(_CPU_TIME, rows)
     if not mean.failure:
-        mean.at_most = mean.measured["SciPy"] / 1.5
+        mean.at_most = mean.measured["SciPy"] / 2.5
         mean.note = f"{mean.measured['SciPy'] / mean.measured[OURS]:.2f} times as fast as SciPy"
     return mean
 
@@ -83,9 +84,13 @@ def run(settings: Settings) -> Iterator[Row]:
         on_cpu = on_cpu or _NINE
     elif gpu:
         on_cpu = []
+    modes = [mode for mode in sparse_modes.MODES if mode in cases]
+    compared = [name for name in _NINE if name in cases] or _NINE
     needed = set(on_cpu)
     if gpu:
         needed |= {name.removesuffix("-split") for name in cases} & set(MATRICES)
+        needed |= set(compared) if modes else set()
+        needed |= {"huge"} if "top-k" in cases else set()
 
     # Fresh processes: CUDA does not survive a fork, and the thread count is read only once.
     spawn = multiprocessing.get_context("spawn")
@@ -98,6 +103,10 @@ def run(settings: Settings) -> Iterator[Row]:
         futures = {name: pool.submit(_cpu_row, name, matrices[name]) for name in on_cpu}
         if gpu:
             yield from _gpu_rows(cases, matrices, gpu, seed)
+            for mode in modes:
+                yield from sparse_modes.compare(mode, {x: matrices[x] for x in compared}, gpu)
+            if "top-k" in cases:
+                yield from sparse_modes.top_k(matrices["huge"], gpu, seed)
         rows: list[Row] = []
         for name, future in futures.items():
             crash = future.exception()

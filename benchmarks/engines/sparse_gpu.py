@@ -19,19 +19,21 @@ MEMORY = "Peak GPU memory, as a multiple of A + B + C"
 SPLIT = "C = A·A from and to host memory under --memory 2GiB, s"
 TRANSFERS = "Transfers of ordinary host memory, GB/s"
 
-# spECK on an H100 80GB under CUDA 13.0, by the same method, in milliseconds.
-_SPECK_MS = {
-    "small": 0.095,
-    "lastrow": 3.00,
-    "poisson2d": 4.63,
-    "stencil3d": 6.24,
-    "fem": 7.13,
-    "road": 1.99,
-    "uniform": 8.66,
-    "web": 38.7,
-    "rmat": 12.5,
-    "huge": 311.0,
+# On an H100 80GB under CUDA 13.0, by the same method, in milliseconds: spECK, and the fastest of
+# spECK, cuSPARSE, OpSparse and MH-SpGEMM.
+_PEERS_MS = {
+    "small": (0.095, 0.095),
+    "lastrow": (3.00, 3.00),
+    "poisson2d": (4.63, 1.06),
+    "stencil3d": (6.24, 4.64),
+    "fem": (7.13, 4.83),
+    "road": (1.99, 0.874),
+    "uniform": (8.66, 7.30),
+    "web": (38.7, 9.36),
+    "rmat": (12.5, 12.5),
+    "huge": (311.0, 311.0),
 }
+_HUGE_TARGET_MS = 150
 _SPLIT_BUDGET = 2 << 30
 _LARGE_RESULT_BYTES = 100e6
 
@@ -89,9 +91,9 @@ def resident(name: str, a: Any, gpu: str, seed: int) -> Iterator[Row]:
     else:
         sparse_checks.against_peer(cupy, c, peer)
 
-    speck = _SPECK_MS[name]
-    target = speck if name == "huge" else 1.25 * speck
-    yield Row(TIME, name, times, {"spECK": speck}, at_most=target, note=note)
+    speck, best = _PEERS_MS[name]
+    target = _HUGE_TARGET_MS if name == "huge" else best
+    yield Row(TIME, name, times, {"spECK": speck, "best peer": best}, at_most=target, note=note)
 
     operand_bytes = 2 * (a.indptr.nbytes + a.indices.nbytes + a.data.nbytes)
     c_bytes = sum(array.nbytes for array in c)

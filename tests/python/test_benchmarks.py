@@ -25,6 +25,15 @@ def test_a_small_case_gives_a_table_and_a_chart(device, tmp_path):
     assert (tmp_path / "sparse.png").exists()
 
 
+@pytest.mark.gpu
+def test_reuse_and_reproducible_sums_are_compared_with_the_default(tmp_path):
+    pytest.importorskip("cupy")
+    assert (
+        run.main(["sparse", "--only", "small", "reuse", "reproducible", "-o", str(tmp_path)]) == 0
+    )
+    assert len(json.loads((tmp_path / "sparse.json").read_text())["rows"]) == 3
+
+
 @pytest.mark.parametrize("package", ["numpy", pytest.param("cupy", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("fault", ["value", "order", "offset"])
 def test_the_checks_catch_one_fault(package, fault, monkeypatch):
