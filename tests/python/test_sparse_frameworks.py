@@ -7,7 +7,16 @@ import pytest
 import scipy.sparse as sp
 
 import anysize
-from anysize.sparse import multiply, save
+from anysize.sparse import Product, count, galerkin, multiply, save
+from sparse_model import (
+    SEMIRINGS,
+    SIZE_CLASSES,
+    assert_equal,
+    integer_csr,
+    model,
+    refilled,
+    with_rows_of,
+)
 from sparse_support import arrow, assert_same, assert_within_budget, random_csr, reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse (CS. tensor support|invariant checks)")
@@ -30,6 +39,9 @@ class CuPy:
     def columns(self, matrix):
         return matrix.indices
 
+    def values(self, matrix):
+        return matrix.data
+
 
 class Torch:
     def __init__(self, device):
@@ -48,6 +60,9 @@ class Torch:
 
     def columns(self, tensor):
         return tensor.col_indices()
+
+    def values(self, tensor):
+        return tensor.values()
 
 
 ON_GPU = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cupy", "torch-cuda")]
@@ -99,6 +114,58 @@ def test_to_the_host_and_to_a_file(kind, tmp_path):
     assert_same(multiply(a, b, result="host"), expected)
     assert_same(sp.load_npz(multiply(a, b, out=tmp_path / "c.npz")), expected)
     assert anysize.plan(multiply, a, b).counts["entries_at_most"] >= expected.nnz
+
+
+@pytest.mark.parametrize("semiring", SEMIRINGS)
+@pytest.mark.parametrize("place", ["host", "csr", "csc"])
+def test_rules(kind, semiring, place):
+    a, b = integer_csr(60, 80, 0.2, special=0.01), integer_csr(80, 50, 0.2, seed=1)
+    mask = integer_csr(60, 50, 0.4, np.float32, 2)
+    given = mask if place == "host" else kind.put(mask.asformat(place))
+    for filters in {}, {"complement": True, "threshold": 1, "top_k": 6}:
+        how = {"semiring": semiring, **filters}
+        expected = model(a, b, mask=mask, **how)
+
+        assert_equal(kind.get(multiply(kind.put(a), kind.put(b), mask=given, **how)), expected)
+        assert_equal(multiply(a, b, mask=given, **how), expected)
+        assert count(kind.put(a), kind.put(b), mask=given, **how) == expected.nnz
+
+
+def test_rules_and_new_values_in_rows_of_every_size_class(kind):
+    a, b = with_rows_of(SIZE_CLASSES)
+    left, right = kind.put(a), kind.put(b)
+    full = model(a, b)
+
+    assert_equal(kind.get(multiply(left, right, reproducible=True)), full)
+    assert_equal(kind.get(multiply(left, right, mask=kind.put(full))), full)
+    assert_equal(kind.get(multiply(left, right, top_k=10)), model(a, b, top_k=10))
+    assert_equal(kind.get(Product(kind.put(refilled(a, 9)), right)(left)), full)
+
+
+def test_new_values(kind):
+    a, b = integer_csr(60, 80, 0.2), integer_csr(50, 80, 0.2, seed=1)
+    new_a, new_b, left = refilled(a, 2), refilled(b, 3), kind.put(a)
+    product = Product(left, kind.put(b), transpose_b=True)
+
+    results = [product(), product(kind.put(new_a)), product(b=kind.values(kind.put(new_b)))]
+    results += [product(a, b.data)]
+    kind.columns(left)[3] += 1
+    with pytest.raises(anysize.InvalidInput, match="other places"):
+        product(left)
+    del product
+    anysize.release_memory()
+
+    for c, (x, y) in zip(results, [(a, b), (new_a, b), (new_a, new_b), (a, b)], strict=True):
+        assert_equal(kind.get(c), model(x, y.T))
+
+
+def test_triple_products(kind):
+    a, p = integer_csr(60, 60, 0.1), integer_csr(60, 20, 0.1, seed=1)
+    expected = model(p.T, model(a, p))
+
+    assert_equal(kind.get(galerkin(None, kind.put(a), kind.put(p))), expected)
+    assert_equal(kind.get(galerkin(kind.put(p.T.tocsr()), a, p)), expected)
+    assert_equal(galerkin(None, kind.put(a), p, result="host"), expected)
 
 
 def test_a_column_out_of_range(kind):

@@ -1,0 +1,191 @@
+"""New values in a known pattern, and triple products."""
+
+import gc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import anysize
+from anysize.sparse import Product, galerkin, multiply, save
+from sparse_model import (
+    SEMIRINGS,
+    SIZE_CLASSES,
+    assert_equal,
+    integer_csr,
+    model,
+    refilled,
+    with_rows_of,
+    within,
+)
+from sparse_support import assert_within_budget, random_csr
+
+A, B = integer_csr(30, 30, 0.2), integer_csr(30, 30, 0.2, seed=1)
+lengths = st.integers(20, 100) | st.integers(0, 4)
+densities = st.sampled_from([0.2, 0.03, 1, 0])
+layouts = st.sampled_from(["csr", "csc", "coo"])
+splits = {
+    "budget": st.none() | st.integers(8, 20).map(lambda power: 2**power),
+    "like": st.lists(st.sampled_from(["gt650m", "p5000", "h100"]), max_size=2),
+}
+
+
+@settings(max_examples=120)
+@given(
+    data=st.data(),
+    shape=st.tuples(lengths, lengths, lengths),
+    flips=st.tuples(st.booleans(), st.booleans()),
+    semiring=st.sampled_from(list(SEMIRINGS)),
+    reproducible=st.booleans(),
+    **splits,
+)
+def test_new_values_under_any_budget(
+    device, data, shape, flips, semiring, reproducible, budget, like
+):
+    types = ["f8", "f4"] + ["c16"] * (semiring == "plus-times")
+    operands = [
+        integer_csr(
+            *size[:: -1 if flip else 1], data.draw(densities), data.draw(st.sampled_from(types))
+        ).asformat(data.draw(layouts))
+        for size, flip in zip([shape[:2], shape[1:]], flips, strict=True)
+    ]
+    special = 0.02 * all(x.dtype.kind == "f" for x in operands)
+    how = {"transpose_a": flips[0], "transpose_b": flips[1], "semiring": semiring}
+    how |= {"reproducible": reproducible, "device": device, "like": like}
+
+    product, budget = within(budget, Product, *operands, **how)
+
+    for seed, changed in enumerate([(), (0, 1), (0,), (1,), ()]):
+        new = [None, None]
+        for i in changed:
+            operands[i] = refilled(operands[i], 2 * seed + i, special=special)
+            as_values = operands[i].format != "coo" and data.draw(st.booleans())
+            new[i] = operands[i].data if as_values else operands[i]
+        left, right = (x.T if flip else x for x, flip in zip(operands, flips, strict=True))
+        c = product(*new)
+        assert_equal(c, model(left, right, semiring))
+        assert (product.shape, product.nnz) == (c.shape, c.nnz)
+        assert_within_budget(anysize.last_run(), budget)
+
+
+@pytest.mark.parametrize("like", ["h100", "gt650m"])
+def test_new_values_in_rows_of_every_size_class(device, like):
+    a, b = with_rows_of(SIZE_CLASSES)
+    product = Product(a, b, device=device, like=like)
+    a, b = refilled(a, 5), refilled(b, 6)
+    assert_equal(product.multiply(a.data, b.data), model(a, b))
+
+
+def test_reproducible_values_are_those_of_the_whole_product(device):
+    a, how = random_csr(200, 200, 0.3), {"reproducible": True, "device": device}
+    assert_equal(Product(refilled(a), **how)(a), multiply(a, **how))
+
+
+def test_values_follow_the_order_of_unsorted_and_repeated_entries(device):
+    a = sp.csr_array(([1.0, 2, 3, 4, 5], [1, 0, 1, 0, 0], [0, 3, 5]), (2, 2))
+    c = Product(a, device=device)([1, 10, 100, 1000, 10_000])
+    assert np.array_equal(c.toarray(), np.linalg.matrix_power([[10, 101], [11_000, 0]], 2))
+
+
+def test_without_b_a_new_a_stands_for_both(device):
+    new = refilled(A, 7)
+    assert_equal(Product(A, transpose_a=True, device=device)(new), model(new.T, new))
+    assert_equal(Product(A, device=device)(None, new), model(A, new))
+    assert_equal(Product(A, A, device=device)(new), model(new, A))
+
+
+def test_operands_and_results_are_independent_of_the_product(device):
+    a, b, values = A.copy(), B.copy(), refilled(A, 7).data
+    product = Product(a, b, device=device)
+    for array in a.data, a.indices, b.data, b.indices:
+        array[:] = 0
+    first, second = product(), product(values)
+    values[:], second.data[:], second.indices[:] = 0, 0, 0
+    third = product()
+    del product
+    gc.collect()
+
+    assert_equal(first, model(A, B))
+    assert_equal(third, model(refilled(A, 7), B))
+
+
+def test_files_and_dense_arrays_give_values(device, tmp_path):
+    new = refilled(A, 7)
+    product = Product(save(tmp_path / "a.mtx", A), B, device=device)
+    assert_equal(product(save(tmp_path / "new.mtx", new)), model(new, B))
+    every_other = anysize.dense.Array(new.data.repeat(2), device=device)[::2]
+    assert_equal(Product(A, B, device=device)(every_other), model(new, B))
+
+
+def moved():
+    a = A.copy()
+    a.indices[:2] = a.indices[1::-1].copy()
+    return a
+
+
+@pytest.mark.parametrize(
+    ("first", "new", "cause"),
+    [
+        (A, A.data[:-1], "179 values.*180 entries"),
+        (A, A.toarray(), "one dimension"),
+        (A, A.data * 1j, "complex128.*float64"),
+        (A, A.astype("f4"), "float32.*float64"),
+        (A, A.data.astype(str), "values are"),
+        (A, A[:, :29], r"\(30, 29\)"),
+        (A, random_csr(30, 30, 0.1), "90 entries"),
+        (A, B, "other places"),
+        (A, moved(), "another order"),
+        (A, A.T, "by columns"),
+        (A, 2.0, "float"),
+        (A.tocoo(), A.data, "CSR or CSC"),
+    ],
+)
+def test_values_that_do_not_fit_change_nothing(device, first, new, cause):
+    product = Product(B, first, device=device)
+    with pytest.raises(anysize.InvalidInput, match=f"new B.*{cause}"):
+        product(2 * B, new)
+    assert_equal(product(), model(B, A))
+
+
+@settings(max_examples=120)
+@given(
+    data=st.data(),
+    shape=st.tuples(lengths, lengths, lengths, lengths),
+    transposed_p=st.booleans(),
+    semiring=st.sampled_from(list(SEMIRINGS)),
+    filtered=st.booleans(),
+    **splits,
+)
+def test_triple_products_under_any_budget(
+    device, data, shape, transposed_p, semiring, filtered, budget, like
+):
+    if transposed_p:
+        shape = shape[0], shape[1], shape[1], shape[0]
+    r, a, p = (
+        integer_csr(
+            *shape[i : i + 2], data.draw(densities), data.draw(st.sampled_from(["f8", "f4"])), i
+        ).asformat(data.draw(layouts))
+        for i in range(3)
+    )
+    if semiring == "max-times":  # which is associative only without negative values
+        r, a, p = abs(r), abs(a), abs(p)
+    rules = {"semiring": semiring}
+    if filtered:
+        rules |= {"mask": integer_csr(shape[0], shape[3], 0.5), "top_k": 4, "threshold": 1}
+
+    c, budget = within(
+        budget, galerkin, None if transposed_p else r, a, p, **rules, device=device, like=like
+    )
+
+    assert_equal(c, model(p.T if transposed_p else r, model(a, p, semiring), **rules))
+    assert_within_budget(anysize.last_run(), budget)
+
+
+def test_a_triple_product_is_planned_and_checks_its_shapes(device):
+    p = integer_csr(30, 8, 0.2)
+    assert anysize.plan(galerkin, None, A, p, device=device).planned_bytes > 0
+    for r, right in (p, p), (p.T, p.T):
+        with pytest.raises(anysize.InvalidInput, match=r"30 x 8|8 x 30"):
+            galerkin(r, A, right, device=device)
