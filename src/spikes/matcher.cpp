@@ -54,6 +54,12 @@ PassPlan plan_rows(const Model& model, Size budget_bytes, Size& rows) {
     return plan(rows);
 }
 
+Size assumed_rows(const Model& model) {
+    const auto& given = model.settings->templates;
+    return std::min(std::max(assumed_templates(model), given ? given->waveforms.shape[0] : 0),
+                    usual_band);
+}
+
 /// For each template, the end of those whose homes are neighbours of its own or an earlier one's.
 std::vector<int> halo_ends(const Model& model, std::span<const Template> templates) {
     const auto place_of = [&](const Template& one) { return model.near.places[one.home]; };
@@ -77,9 +83,7 @@ Size assumed_templates(const Model& model) {
 }
 
 PassPlan assumed_match_plan(const Model& model, Size budget_bytes) {
-    const auto& given = model.settings->templates;
-    Size rows = std::min(std::max(assumed_templates(model), given ? given->waveforms.shape[0] : 0),
-                         usual_band);
+    Size rows = assumed_rows(model);
     return plan_rows(model, budget_bytes, rows);
 }
 
@@ -91,7 +95,8 @@ MatchPlan plan_matching(const Model& model, Size budget_bytes,
     for (int k = 0; k < count; ++k) {
         widest_halo = std::max<Size>(widest_halo, ends[k] - k);
     }
-    Size rows = std::min<Size>(count, std::max(usual_band, 2 * widest_halo));
+    // Fewer templates than assumed take the same memory, so that a run needs what its plan said.
+    Size rows = std::max(assumed_rows(model), std::min<Size>(count, 2 * widest_halo));
     MatchPlan plan{plan_rows(model, budget_bytes, rows), {}};
     // Where even the shortest batch leaves too few rows, the halo is cut to half of them.
     for (int begin = 0; begin < count; begin = plan.bands.back().end) {

@@ -41,7 +41,7 @@ struct Settings {
     double detect_threshold = 6;  ///< For the peaks that seed new templates.
     double match_threshold = 6;   ///< For a spike's fit to its template.
     double unit_threshold = 8;    ///< The least size of a template whose unit is reported.
-    double learn_seconds = 600;   ///< Templates are learnt on this much, spread over the range.
+    double learn_seconds = 300;   ///< Templates are learnt on this much, spread over the range.
     std::optional<Templates> templates{};
     /// Receives the whitened, drift-corrected data: float32 [sample of the range, contact].
     std::optional<Tensor> preprocessed{};
