@@ -4,6 +4,7 @@ SciPy's own converters trust their indices and can crash on corrupt ones, so non
 and CSC go to the library as they are, and the others as coordinates. It checks both.
 """
 
+import functools
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ def to_shape(shape: Any) -> Shape:
     return int(shape[0]), int(shape[1])
 
 
+@functools.cache
 def value_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The type that values of `dtype` are multiplied in."""
     if dtype.kind in "biu":
@@ -58,6 +60,7 @@ def value_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     raise InvalidInput(f"Its values are {dtype}. Convert them to float64 or complex128.")
 
 
+@functools.cache
 def index_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.kind not in "iu":
         raise InvalidInput(f"Its indices are {dtype}. They must be integers.")
