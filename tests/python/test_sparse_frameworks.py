@@ -148,7 +148,7 @@ def test_new_values(kind):
     product = Product(left, kind.put(b), transpose_b=True)
 
     results = [product(), product(kind.put(new_a)), product(b=kind.values(kind.put(new_b)))]
-    results += [product(a, b.data)]
+    results += [product(kind.put(a), kind.values(kind.put(b)))]
     kind.columns(left)[3] += 1
     with pytest.raises(anysize.InvalidInput, match="other places"):
         product(left)

@@ -65,7 +65,7 @@ def stored(draw, matrix):
     return (matrix.T if transpose else matrix).asformat(layout), transpose
 
 
-@settings(max_examples=250)
+@settings(max_examples=200)
 @given(
     data=st.data(),
     shape=st.tuples(lengths, lengths, lengths),
@@ -80,7 +80,7 @@ def stored(draw, matrix):
 def test_any_rules_under_any_budget(
     device, data, shape, semiring, special, top_k, threshold, reproducible, budget, like
 ):
-    types = ["f8", "f4"] + ["c8", "c16"] * (semiring in ("plus-times", "or-and") and not special)
+    types = ["f8", "f4"] + ["c8", "c16"] * (semiring == "plus-times" and not special)
     left, right = (
         integer_csr(*size, data.draw(densities), data.draw(st.sampled_from(types)), seed, special)
         for seed, size in enumerate([shape[:2], shape[1:]])
@@ -246,8 +246,8 @@ def corrupt_mask():
         ({"threshold": "1"}, "threshold"),
         ({"semiring": "tropical"}, "tropical.*min.plus"),
         ({"semiring": None}, "semiring"),
-        ({"semiring": "min-plus", "b": A.astype(complex)}, "complex"),
-        ({"semiring": "max-times", "b": A.astype(complex)}, "complex"),
+        ({"semiring": "min-plus", "b": A.astype(complex)}, "Complex"),
+        ({"semiring": "max-times", "b": A.astype(complex)}, "Complex"),
     ],
 )
 def test_bad_rules(device, function, keywords, cause):

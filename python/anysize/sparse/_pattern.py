@@ -15,6 +15,10 @@ from anysize.sparse._layouts import Operand
 from anysize.sparse._operands import to_operand
 
 
+def _place(gpu: int | None) -> str:
+    return "the host" if gpu is None else f"cuda:{gpu}"
+
+
 def _on_gpu(array: _core.Array) -> Any:
     from anysize import dense
 
@@ -36,12 +40,10 @@ class _Indices:
     def equals(self, array: _core.Array, staging: Staging) -> bool:
         if array.size != self._size or not array.size:
             return array.size == self._size
-        if self._gpu is not None and array.gpu == self._gpu:
+        if self._gpu is not None:
             return bool((self._copy == _on_gpu(array)).all())
-        old = self._copy if self._gpu is None else self._copy.numpy()
-        new = to_numpy(array) if array.gpu is None else _on_gpu(array).numpy()
-        chunks = staging.chunks("Checking", array.size)
-        return all(np.array_equal(old[chunk], new[chunk]) for chunk in chunks)
+        new, chunks = to_numpy(array), staging.chunks("Checking", array.size)
+        return all(np.array_equal(self._copy[chunk], new[chunk]) for chunk in chunks)
 
 
 def _is_vector(value: Any) -> bool:
@@ -90,6 +92,7 @@ class Pattern:
         matrix = operand.matrix
         self._name, self._shape, self._by_column = name, operand.shape, operand.transposed
         self._entries, self._dtype = matrix.values.size, matrix.values.dtype
+        self._gpu = matrix.offsets.gpu
         self._takes_vectors, self._validate = _keeps_order(value), validate
         arrays = (matrix.offsets, matrix.columns) if validate else ()
         self._indices = [_Indices(array, staging) for array in arrays]
@@ -98,6 +101,8 @@ class Pattern:
         matrix = operand.matrix
         if operand.shape != self._shape:
             return f"Its shape is {operand.shape}, and was {self._shape}"
+        if matrix.offsets.gpu != self._gpu:
+            return f"It is on {_place(matrix.offsets.gpu)}, and was on {_place(self._gpu)}"
         if operand.transposed != self._by_column:
             now, before = ("rows", "columns") if self._by_column else ("columns", "rows")
             return f"It is stored by {now}, and was stored by {before}"

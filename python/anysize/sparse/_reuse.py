@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 class Product:
     """C = op(A) · op(B), analysed once and then computed for new values in the same patterns.
 
-    The arguments are those of `multiply`, and hold for every call. It keeps its own copy of what it
-    needs, so the operands may change or go. `validate=False` also promises that later matrices have
-    the same patterns, which saves comparing them and a copy of their indices.
+    The arguments are those of `multiply`, and hold for every call. It keeps its own copy of the
+    patterns. `validate=False` also promises that later matrices have the same patterns, which saves
+    comparing them.
 
     Attributes
     ----------
@@ -67,8 +67,9 @@ class Product:
         ----------
         a, b
             A matrix that differs from the analysed one only in its values. Or, if that was CSR or
-            CSC, its values alone, in the order of its own. None keeps the last values. If the
-            Product was made without `b`, a new `a` stands for both unless `b` is given.
+            CSC, its values alone, in the order of its own. None uses the last values again,
+            which were not copied. If the Product was made without `b`, a new `a` stands for both
+            unless `b` is given.
 
         Returns
         -------
