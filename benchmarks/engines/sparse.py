@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 import anysize
-from engines import sparse_checks, sparse_gpu, sparse_modes
+from engines import sparse_checks, sparse_gpu, sparse_modes, sparse_toolkit
 from harness import OURS, Row, Settings, geometric_mean, guarded, median_seconds
 from workloads.sparse import MATRICES, generate
 
 _NINE = [name for name in MATRICES if name != "huge"]
 CASES = [*MATRICES, "reuse", "reproducible", "top-k", "huge-split", "transfers", "cpu"]
+CASES += sparse_toolkit.WIDTHS
 
 _CPU_THREADS = 2
 _CPU_TIME = f"C = A·A on {_CPU_THREADS} CPU threads, ms"
@@ -85,11 +86,12 @@ def run(settings: Settings) -> Iterator[Row]:
     elif gpu:
         on_cpu = []
     modes = [mode for mode in sparse_modes.MODES if mode in cases]
+    widths = [case for case in sparse_toolkit.WIDTHS if case in cases]
     compared = [name for name in _NINE if name in cases] or _NINE
     needed = set(on_cpu)
     if gpu:
         needed |= {name.removesuffix("-split") for name in cases} & set(MATRICES)
-        needed |= set(compared) if modes else set()
+        needed |= set(compared) if modes or widths else set()
         needed |= {"huge"} if "top-k" in cases else set()
 
     # Fresh processes: CUDA does not survive a fork, and the thread count is read only once.
@@ -115,6 +117,8 @@ def run(settings: Settings) -> Iterator[Row]:
     if len(rows) == len(_NINE):
         yield _cpu_mean(rows)
 
+    if gpu and widths:
+        yield from sparse_toolkit.rows(widths, {name: matrices[name] for name in compared}, gpu)
     if gpu and "transfers" in cases:
         yield from guarded(sparse_gpu.TRANSFERS, "both ways", sparse_gpu.transfers(gpu))
     if gpu and "huge-split" in cases:

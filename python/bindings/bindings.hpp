@@ -41,6 +41,7 @@ int gpu_of(int device_type, int device_id);
 void bind_arrays(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_sparse(nb::module_& module);
+void bind_sparse_toolkit(nb::module_& module);
 void bind_dense(nb::module_& module);
 void bind_xray(nb::module_& module);
 void bind_xray_files(nb::module_& module);

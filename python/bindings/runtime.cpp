@@ -209,6 +209,7 @@ NB_MODULE(_core, module) {
     bind_arrays(module);
     bind_tensors(module);
     bind_sparse(module);
+    bind_sparse_toolkit(module);
     bind_dense(module);
     bind_ct(module);
     bind_ct_preprocess(module);

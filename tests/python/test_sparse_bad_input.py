@@ -59,7 +59,7 @@ def test_shapes_that_do_not_match(device):
 @pytest.mark.parametrize(
     ("keywords", "cause"),
     [
-        ({"b": np.eye(12)}, "ndarray"),
+        ({"b": np.eye(12).tolist()}, "list"),
         ({"b": sp.coo_array(np.ones(12))}, "two dimensions"),
         ({"b": A.astype(np.longdouble)}, "float64"),
         ({"b": "absent.npz"}, "absent.npz"),

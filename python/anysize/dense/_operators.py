@@ -126,6 +126,8 @@ class Operators(ArrayBase):
         return multiply(self, other, out)
 
     def __matmul__(self, other: Any) -> Any:
+        if getattr(other, "__array_ufunc__", True) is None:  # NumPy's way to claim an operator
+            return NotImplemented
         return multiply(self, other)
 
     def __rmatmul__(self, other: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import scipy.sparse
 
@@ -20,7 +20,9 @@ from anysize._job import (
     plannable,
     to_path,
 )
-from anysize.sparse import _results
+from anysize.sparse import _dense_product, _results
+from anysize.sparse._dense_product import is_dense
+from anysize.sparse._held import MatrixBase, with_settings
 from anysize.sparse._layouts import in_order
 from anysize.sparse._operands import to_operand
 from anysize.sparse._product import Product
@@ -59,7 +61,8 @@ def multiply(
     a, b
         SciPy sparse matrices or arrays in any format, CuPy ones in CSR or CSC, PyTorch ones in CSR,
         CSC or COO, or paths of files that `load` reads. `b` defaults to `a`. Tensors that require
-        gradients get them, on their own pattern.
+        gradients get them, on their own pattern. Either may be a `Matrix`. One may be a dense
+        vector or matrix: C is then a dense array of that one's kind, and so is `out`.
     transpose_a, transpose_b
         Whether to transpose that operand, without conjugating it.
     mask, complement
@@ -90,16 +93,25 @@ def multiply(
     -------
     C, of the operands' kind and on their device; or `out`, as a `Path` if it names a file.
     """
-    job = make_job(**keywords)
     rules = make_rules(mask, complement, top_k, threshold, semiring, reproducible)
     on_host = _results.is_on_host(result) or out is not None
     if wants_gradient(a) or wants_gradient(b):
-        if not job.plan_only:
+        if not keywords.get("_plan_only"):
             from anysize.sparse import _gradients
 
             settings = _gradients.Settings(transpose_a, transpose_b, rules, validate, keywords)
             return _gradients.multiply(a, b, settings, on_host)
         a, b = detached(a), detached(b)
+    if b is not None and is_dense(a) != is_dense(b):
+        if rules:
+            raise InvalidInput(
+                "mask, top_k, threshold, semiring and reproducible need two sparse operands, and "
+                "one is dense. Leave them out, or convert it with scipy.sparse.csr_array."
+            )
+        flips = transpose_a, transpose_b
+        return _dense_product.multiply(a, b, keywords, out, flips, result is not None, validate)
+    keywords = with_settings(keywords, a, b)
+    job = make_job(**keywords)
     if is_path(out):
         path = to_path(out, "out")
         with closing(_core.CsrWriter(path)) as writer:
@@ -114,7 +126,7 @@ def multiply(
     product = Product(a, b, job, transpose_a, transpose_b, validate, rules)
     if out is not None and out.shape != product.shape:
         raise InvalidInput(f"out has shape {out.shape}. Give one of C's shape, {product.shape}.")
-    kind = _results.choose(product.a, product.b, on_host)
+    kind = _results.choose(product.a, product.b, on_host, keywords)
     if job.plan_only:
         return product.plan(kind.place, kind.indices)
     c = product.compute(kind.place, kind.indices)
@@ -138,7 +150,7 @@ def count(
     **keywords: Unpack[JobKeywords],
 ) -> Any:
     """The number of entries that `multiply` gives for the same arguments, without storing them."""
-    job = make_job(**keywords)
+    job = make_job(**with_settings(keywords, a, b))
     rules = make_rules(mask, complement, top_k, threshold, semiring, reproducible)
     product = Product(detached(a), detached(b), job, transpose_a, transpose_b, validate, rules)
     return product.plan_stream(None) if job.plan_only else product.count().counts["entries"]
@@ -174,6 +186,7 @@ def save(
     The file appears whole or not at all.
     """
     target = to_path(path, "path")
+    matrix = cast(Any, matrix).to_scipy() if isinstance(matrix, MatrixBase) else matrix
     job = make_job(host_memory=host_memory, scratch=scratch, progress=progress).beside(target)
     with closing(_core.CsrWriter(target)) as writer:
         staging = Staging(job)

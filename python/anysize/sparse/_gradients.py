@@ -129,8 +129,8 @@ class _Multiply(torch.autograd.Function):  # type: ignore[misc]
         for_a = (b, g, (flip_b, True)) if flip_a else (g, b, (False, not flip_b))
         for_b = (g, a, (True, flip_a)) if flip_b else (a, g, (not flip_a, False))
         wanted = ctx.needs_input_grad
-        da = _gradient(a, for_a, settings) if wanted[0] else None
-        db = _gradient(b, for_b, settings) if wanted[1] else None
+        da: Any = _gradient(a, for_a, settings) if wanted[0] else None
+        db: Any = _gradient(b, for_b, settings) if wanted[1] else None
         if ctx.is_square:  # Not every build of PyTorch can add CSR tensors.
             da, db = _with_values(da, da.values() + db.values()), None
         return da, db, None
@@ -152,4 +152,9 @@ def multiply(a: Any, b: Any, settings: Settings, on_host: bool) -> Any:
             "An operand requires a gradient, which PyTorch cannot keep for a CSC leaf. Make it CSR "
             "or COO, or call .detach()."
         )
+    # A vector is a matrix of one row on the left, or of one column on the right.
+    if _is_dense(a) and a.ndim == 1:
+        return _Multiply.apply(a[None], b, settings._replace(transpose_a=False))[0]
+    if _is_dense(b) and b.ndim == 1:
+        return _Multiply.apply(a, b[:, None], settings._replace(transpose_b=False))[:, 0]
     return _Multiply.apply(a, a if b is None else b, settings)

@@ -16,7 +16,14 @@ from anysize._host import CHUNK, Staging, to_numpy
 
 Shape = tuple[int, int]
 Origin = Literal[
-    "file", "scipy_matrix", "scipy_array", "cupy_matrix", "cupy_array", "torch", "torch_coo"
+    "file",
+    "scipy_matrix",
+    "scipy_array",
+    "cupy_matrix",
+    "cupy_array",
+    "torch",
+    "torch_coo",
+    "matrix",
 ]
 
 
@@ -26,6 +33,7 @@ class Operand(NamedTuple):
     matrix: _core.Csr
     transposed: bool = False
     origin: Origin = "file"
+    settings: Any = None  # of a `Matrix`
 
     @property
     def shape(self) -> Shape:

@@ -15,6 +15,7 @@ from anysize._frameworks import from_cupy, is_instance
 from anysize._host import Staging
 from anysize._job import is_path, to_path
 from anysize.sparse import _files, _layouts, _torch
+from anysize.sparse._held import MatrixBase
 from anysize.sparse._layouts import Operand, Origin, to_shape
 
 
@@ -64,6 +65,8 @@ def _from_cupy(matrix: Any, validated: bool) -> Operand:
 
 def to_operand(value: Any, name: str, staging: Staging, validate: bool = True) -> Operand:
     """Files are validated whatever `validate` says."""
+    if isinstance(value, MatrixBase):
+        return Operand(value._csr, False, "matrix", value._settings)
     if is_path(value):
         return _files.read(to_path(value, name), staging)
     origin: Origin

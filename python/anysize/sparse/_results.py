@@ -12,6 +12,7 @@ from anysize._core import CsrIndices, CsrPlace
 from anysize._errors import InvalidInput
 from anysize._frameworks import to_cupy
 from anysize._host import Staging, to_numpy
+from anysize.sparse._held import MatrixBase
 from anysize.sparse._layouts import Operand
 from anysize.sparse._torch import to_coo_tensor, to_csr_tensor
 
@@ -67,10 +68,24 @@ def is_on_host(result: object) -> bool:
     return result is not None
 
 
-def choose(a: Operand, b: Operand, on_host: bool) -> Kind:
-    """The first operand on a GPU decides, then PyTorch over SciPy, then arrays over matrices."""
+def of_framework(name: str, settings: Any) -> Kind:
+    """The sparse counterpart of a kind of dense array: "numpy", "cupy", "torch" or "array"."""
+    wraps: dict[str, Callable[[_core.Csr], Any]] = {
+        "numpy": partial(to_scipy, container=scipy.sparse.csr_array),
+        "cupy": partial(_to_cupy, container="csr_matrix"),
+        "torch": to_csr_tensor,
+        "array": partial(MatrixBase._wrap, settings=settings),
+    }
+    indices = CsrIndices.only_32_bit if name == "cupy" else CsrIndices.same_width
+    return Kind(CsrPlace.with_operands, indices, wraps[name])
+
+
+def choose(a: Operand, b: Operand, on_host: bool, settings: Any = None) -> Kind:
+    """A `Matrix` decides, then the first operand on a GPU, then PyTorch, then SciPy's arrays."""
     origins = {a.origin, b.origin}
     if not on_host:
+        if "matrix" in origins:
+            return of_framework("array", settings or {**(b.settings or {}), **(a.settings or {})})
         on_gpu = a if a.on_gpu else b if b.on_gpu else None
         if on_gpu and on_gpu.origin not in _TO_TENSOR:
             # CuPy holds 64-bit indices only in versions that could have made such an operand.

@@ -1,0 +1,178 @@
+"""`sparse.Matrix`."""
+
+from __future__ import annotations
+
+import numbers
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse
+
+from anysize import _core
+from anysize._errors import DoesNotFit, InvalidInput
+from anysize._job import JobKeywords, record
+from anysize.sparse import _api, _results, _toolkit
+from anysize.sparse._call import Call, to_csr
+from anysize.sparse._dense_product import is_dense, multiply_again
+from anysize.sparse._held import MatrixBase, with_settings
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def _held_copy(data: Any, place: _core.Place, keywords: Any) -> tuple[_core.Csr, Any]:
+    call = Call([data], [], keywords)
+    call.place = place
+    parts, report = _core.sparse_hold(call, call.matrix(data, "The matrix"))
+    record(report)
+    return to_csr(parts), call.settings
+
+
+def _product(a: Any, b: Any) -> Any:
+    try:
+        return _api.multiply(a, b)
+    except DoesNotFit:
+        if is_dense(a) or is_dense(b):
+            raise
+    return Matrix(_api.multiply(a, b, result="host"), **with_settings({}, a, b))
+
+
+def _sparse(other: Any, operation: str) -> Any:
+    if is_dense(other) or isinstance(other, numbers.Number):
+        raise InvalidInput(
+            f"{operation} takes two sparse matrices, and one operand is a {type(other).__name__}. "
+            "For a matrix product, use @."
+        )
+    return other
+
+
+def _as_number(value: Any) -> Any:
+    return value.item() if is_dense(value) and not value.shape else value
+
+
+class Matrix(MatrixBase):
+    """A checked CSR copy of a matrix, on the GPU if it fits there, and otherwise on the host.
+
+    `data` is whatever `multiply` takes as a sparse operand. The keywords are those of every job
+    (see `help(anysize)`). They apply to operations on this matrix, and pass on to the results.
+
+    It never changes. `@` is the matrix product, with a sparse or a dense operand on either side;
+    `*` is the elementwise product, or scales.
+    """
+
+    __module__ = "anysize.sparse"
+    __slots__ = ()
+    __array_ufunc__ = None  # so that arrays leave their operators to this class
+    ndim = 2
+
+    def __init__(self, data: Any, **keywords: Unpack[JobKeywords]) -> None:
+        self._set(*_held_copy(data, _core.Place.anywhere, keywords))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._csr.rows, self._csr.cols
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self._csr.values.dtype)
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored entries, zeros among them."""
+        return self._csr.values.size
+
+    @property
+    def location(self) -> str:
+        """Where the entries are: "cuda:N" or "host"."""
+        gpu = self._csr.offsets.gpu
+        return "host" if gpu is None else f"cuda:{gpu}"
+
+    @property
+    def T(self) -> Any:
+        """The transpose: a second matrix, which is made at first use and then kept."""
+        if self._transpose is None:
+            flipped = _toolkit.transpose(self)
+            # A twin, since a cycle would keep both in memory until Python next collects.
+            flipped._transpose = self._wrap(self._csr, self._settings)
+            self._transpose = flipped
+        return self._transpose
+
+    def to_scipy(self) -> scipy.sparse.csr_array:
+        """A copy in host memory."""
+        return _results.to_scipy(_held_copy(self, _core.Place.host, {})[0], scipy.sparse.csr_array)
+
+    def _copy_as(self, framework: str, place: _core.Place) -> Any:
+        device = "cuda" if self.location == "host" else self.location
+        keywords = {"device": device, "memory": None, "like": None}
+        call = Call([self], [], keywords if place == _core.Place.gpu else {})
+        call.kind, call.place = framework, place
+        call.give_sparse_like_dense(None)
+        return call.finish_sparse(_core.sparse_hold(call, call.matrix(self, "The matrix")))
+
+    def to_cupy(self) -> Any:
+        """A copy as CuPy's CSR."""
+        return self._copy_as("cupy", _core.Place.gpu)
+
+    def to_torch(self) -> Any:
+        """A copy as PyTorch's CSR, in the same place as this matrix."""
+        on_host = self.location == "host"
+        return self._copy_as("torch", _core.Place.host if on_host else _core.Place.gpu)
+
+    def dot(self, other: Any, out: Any = None) -> Any:
+        """`self @ other`. An array in `out` receives a dense result."""
+        again = multiply_again(self, other, out)
+        if again is not None:
+            return again
+        if other is None:
+            raise InvalidInput("The right operand is None. Give a matrix or a vector.")
+        return _product(self, other) if out is None else _api.multiply(self, other, out=out)
+
+    __matmul__ = dot
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return _product(other, self)
+
+    def __add__(self, other: Any) -> Any:
+        if isinstance(other, int) and other == 0:  # as the built-in sum starts with
+            return self
+        return _toolkit.add(self, _sparse(other, "A sum"))
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> Any:
+        return _toolkit.add(self, _sparse(other, "A difference"), beta=-1)
+
+    def __rsub__(self, other: Any) -> Any:
+        return _toolkit.add(self, _sparse(other, "A difference"), alpha=-1)
+
+    def __mul__(self, other: Any) -> Any:
+        if isinstance(other := _as_number(other), numbers.Complex):
+            return _toolkit.scale(self, complex(other))
+        return _toolkit.multiply_elementwise(self, _sparse(other, "An elementwise product"))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: Any) -> Any:
+        if not isinstance(other := _as_number(other), numbers.Complex):
+            raise InvalidInput(f"The divisor is a {type(other).__name__}. Give a number.")
+        if other == 0:
+            raise InvalidInput("The divisor is 0, which would fill the matrix with NaN.")
+        return _toolkit.scale(self, 1 / other)
+
+    def __neg__(self) -> Any:
+        return _toolkit.scale(self, -1)
+
+    sum = _toolkit.sum
+    max = _toolkit.max
+    min = _toolkit.min
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Matrix, (self.to_scipy(),)
+
+    def __repr__(self) -> str:
+        rows, cols = self.shape
+        facts = f"{self.nnz:,} entries of {self.dtype} on {self.location}"
+        return f"<sparse.Matrix: {rows:,} x {cols:,}, {facts}>"
+
+
+MatrixBase._public = Matrix

@@ -1,0 +1,154 @@
+"""Sampled products, sums, transposes, reductions and matrices from coordinates.
+
+Sparse operands are whatever `multiply` takes. A sparse result is CSR with sorted, unique columns,
+of the operands' kind and on their device; `result="host"` gives SciPy whatever they are.
+"""
+
+from __future__ import annotations
+
+import numbers
+from typing import TYPE_CHECKING, Any, Literal
+
+from anysize import _core
+from anysize._checks import index_of
+from anysize._errors import InvalidInput
+from anysize._job import JobKeywords, plannable
+from anysize.sparse._call import Call
+from anysize.sparse._held import MatrixBase
+from anysize.sparse._layouts import to_shape
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Result = Literal["host"] | None
+
+
+def _to_factor(value: Any, name: str) -> complex:
+    if not isinstance(value, numbers.Complex):
+        raise InvalidInput(f"{name} is {value!r}. Give a number.")
+    return complex(value)
+
+
+@plannable
+def sampled(
+    pattern: Any, x: Any, y: Any, *, result: Result = None, **keywords: Unpack[JobKeywords]
+) -> Any:
+    """The entries of the dense product `x @ y` at the places that `pattern` stores.
+
+    The values of `pattern` are not used, so its stored zeros count. The result is of its kind.
+    """
+    call = Call([pattern], [x, y], keywords)
+    reference = call.matrix(pattern, "The pattern")
+    call.give_sparse(result)
+    factors = call.tensor(x, "x"), call.tensor(y, "y")
+    return call.finish_sparse(_core.sparse_sampled(call, reference, *factors))
+
+
+@plannable
+def transpose(a: Any, *, result: Result = None, **keywords: Unpack[JobKeywords]) -> Any:
+    """The transpose, as a new CSR matrix. It does not conjugate."""
+    call = Call([a], [], keywords)
+    reference = call.matrix(a, "The matrix")
+    call.give_sparse(result)
+    return call.finish_sparse(_core.sparse_transpose(call, reference))
+
+
+@plannable
+def add(
+    a: Any,
+    b: Any,
+    *,
+    alpha: complex = 1,
+    beta: complex = 1,
+    result: Result = None,
+    **keywords: Unpack[JobKeywords],
+) -> Any:
+    """`alpha * a + beta * b`, on the union of the patterns. What cancels stays as a stored zero."""
+    factors = _to_factor(alpha, "alpha"), _to_factor(beta, "beta")
+    call = Call([a, b], [], keywords)
+    references = call.matrix(a, "A"), call.matrix(b, "B")
+    call.give_sparse(result)
+    return call.finish_sparse(_core.sparse_add(call, *references, *factors))
+
+
+def scale(a: MatrixBase, alpha: Any) -> Any:
+    call = Call([a], [], {})
+    reference = call.matrix(a, "The matrix")
+    call.give_sparse(None)
+    return call.finish_sparse(_core.sparse_scale(call, reference, complex(alpha)))
+
+
+@plannable
+def multiply_elementwise(
+    a: Any, b: Any, *, result: Result = None, **keywords: Unpack[JobKeywords]
+) -> Any:
+    """The products at the places that both matrices store.
+
+    As in SciPy, a NaN or an infinity that only one of them stores gives NaN.
+    """
+    call = Call([a, b], [], keywords)
+    references = call.matrix(a, "A"), call.matrix(b, "B")
+    call.give_sparse(result)
+    return call.finish_sparse(_core.sparse_multiply_elementwise(call, *references))
+
+
+def _reduce(how: _core.CsrReduction, a: Any, axis: Any, out: Any, keywords: JobKeywords) -> Any:
+    axis = int(axis) if isinstance(axis, numbers.Integral) else axis
+    index_of(axis, "axis", (0, 1, -1, -2, None))
+    call = Call([a], [], keywords, out)
+    reference = call.matrix(a, "The matrix")
+    if axis is not None or not isinstance(a, MatrixBase):
+        call.give_dense_like_operand()
+    if isinstance(a, MatrixBase) and axis in (0, -2) and a._transpose is not None:
+        reference = call.matrix(a._transpose, "The matrix", transpose=True)
+    reduced = call.finish(_core.sparse_reduce(call, reference, how, axis))
+    is_number = axis is None and out is None and call.kind == "numpy" and not call.job.plan_only
+    return reduced[()] if is_number else reduced
+
+
+@plannable
+def sum(
+    a: Any, axis: int | None = None, *, out: Any = None, **keywords: Unpack[JobKeywords]
+) -> Any:
+    """The sum of each column (`axis=0`) or row (`axis=1`) as a dense vector, or of all entries."""
+    return _reduce(_core.CsrReduction.sum, a, axis, out, keywords)
+
+
+@plannable
+def max(
+    a: Any, axis: int | None = None, *, out: Any = None, **keywords: Unpack[JobKeywords]
+) -> Any:
+    """As `sum`, for the largest element. Places that are not stored count as 0, and NaN wins."""
+    return _reduce(_core.CsrReduction.max, a, axis, out, keywords)
+
+
+@plannable
+def min(
+    a: Any, axis: int | None = None, *, out: Any = None, **keywords: Unpack[JobKeywords]
+) -> Any:
+    """As `sum`, for the least element. Places that are not stored count as 0, and NaN wins."""
+    return _reduce(_core.CsrReduction.min, a, axis, out, keywords)
+
+
+@plannable
+def from_coo(
+    rows: Any,
+    cols: Any,
+    values: Any,
+    shape: tuple[int, int],
+    *,
+    result: Result = None,
+    **keywords: Unpack[JobKeywords],
+) -> Any:
+    """A CSR matrix from three vectors of one length, in any order. Repeated entries add.
+
+    NumPy gives SciPy, CuPy and PyTorch give their own CSR, and `dense.Array` gives a `Matrix`.
+    """
+    try:
+        extents = to_shape(shape)
+    except InvalidInput as error:
+        raise InvalidInput(f"The matrix cannot be made. {error}") from None
+    call = Call([], [rows, cols, values], keywords)
+    tensors = call.tensor(rows, "rows"), call.tensor(cols, "cols"), call.tensor(values, "values")
+    call.give_sparse_like_dense(result)
+    return call.finish_sparse(_core.sparse_from_coo(call, *extents, *tensors))

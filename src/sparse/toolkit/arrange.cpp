@@ -1,0 +1,189 @@
+// Putting entries in order: copies, transposes and matrices from coordinates.
+//
+// A GPU sorts the entries by their place with a radix sort. That needs them all at once, so what
+// does not fit there is done by the host's counting sort, whose arrays spill to disk.
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "anysize/sparse/files.hpp"
+#include "runtime/scan_size.hpp"
+#include "runtime/sort_size.hpp"
+#include "sparse/toolkit/compressed.hpp"
+#include "sparse/toolkit/pattern_kernels.hpp"
+
+namespace anysize::sparse {
+namespace toolkit {
+namespace {
+
+constexpr std::string_view keys_name = "sorting keys";
+constexpr std::string_view sources_name = "sorting order";
+constexpr std::string_view workspace_name = "sorting workspace";
+constexpr std::string_view scan_name = "scan sums";
+constexpr std::string_view findings_name = "findings";
+
+BufferList sorting_buffers(Size entries) {
+    BufferList list;
+    for (int set = 0; set < 2; ++set) {
+        list.add(keys_name, Type::int64, entries + 1);  // the spare set then holds the ranks
+        list.add(sources_name, Type::int32, entries);
+    }
+    list.add(workspace_name, Type::byte, sort_workspace_bytes(entries));
+    list.add(scan_name, Type::int64, scan_scratch_count(entries));
+    list.add(findings_name, Type::byte, sizeof(Findings));
+    return list;
+}
+
+/// Gives the number of entries, or nothing if an index is out of range.
+std::optional<Size> sort_into(Device& device, const Compressed& result, const Compressed& matrix,
+                              const Tensor* row_indices, bool transposes) {
+    const Size count = matrix.entries();
+    const Type type = matrix.values.type;
+    const Buffers buffers = device.reserve(sorting_buffers(count));
+    const Array keys[2] = {buffers.get(keys_name, 0), buffers.get(keys_name, 1)};
+    const Array sources[2] = {buffers.get(sources_name, 0), buffers.get(sources_name, 1)};
+    auto* flags = buffers.get(findings_name).as<Findings>();
+
+    device.set_bytes(flags, 0, sizeof(Findings));
+    launch(
+        device, "make keys", type, {count, count},
+        MakeKeys{matrix.all_rows(),
+                 row_indices != nullptr ? IndexArray::of(*row_indices) : IndexArray{}, matrix.cols,
+                 transposes, keys[0].as<std::uint64_t>(), sources[0].as<int>(), flags});
+    Findings findings{};
+    device.read_back(&findings, flags, sizeof(Findings));
+    if (findings.wrong != 0) {
+        return {};
+    }
+    int sorted = 0;
+    if constexpr (ANYSIZE_WITH_CUDA != 0) {
+        const int key_bits = std::bit_width<std::uint64_t>(matrix.rows * matrix.cols);
+        sorted = sort_on_gpu(device, keys, sources, key_bits, buffers.get(workspace_name));
+    }
+    CompressKeys compress{keys[sorted].as<std::uint64_t>(),
+                          sources[sorted].as<int>(),
+                          matrix.values.data(),
+                          count,
+                          result.cols,
+                          keys[1 - sorted].as<Size>(),
+                          {}};
+    launch(device, "mark keys", type, {count, count}, compress);
+    const Size entries = scan(device, compress.ranks, count, buffers.get(scan_name).as<Size>());
+    compress.c = result.all_rows();
+    const Size tasks = std::max(count, result.rows + 1);
+    launch(device, "compress keys", type, {tasks, tasks}, compress);
+    device.finish();
+    return entries;
+}
+
+Outcome<Csr> arranged(std::string_view what, const MatrixRef& a, bool narrows, const Output& output,
+                      const Options& options) {
+    Source source(a, "The matrix", output);
+    return run_sparse(what, {source.stored().offsets}, narrows ? Type::int32 : source.index_type(),
+                      output, options, [&](Session& session) { return source.prepared(session); });
+}
+
+/// A contiguous vector of `type`, on the GPU if it was there and fits.
+Tensor packed(Session& session, const Tensor& vector, Type type, std::string_view name) {
+    if (vector.gpu == on_host) {
+        return host_copy(session, vector, type, name);
+    }
+    if (vector.is_contiguous() && vector.type == type) {
+        return vector;
+    }
+    Tensor result = session.temporary(type, vector.shape, name);
+    copy(session, vector, result);
+    return result;
+}
+
+void check_coordinates(Size rows, Size cols, const Tensor& row_indices,
+                       const Tensor& column_indices, const Tensor& values) {
+    if (rows < 0 || cols < 0) {
+        throw InvalidInput(
+            fmt::format("The shape is {} x {}. Give sizes of 0 or more.", rows, cols));
+    }
+    if (values.rank() != 1 || row_indices.shape != values.shape ||
+        column_indices.shape != values.shape) {
+        throw InvalidInput(fmt::format(
+            "The rows, columns and values have the shapes {}, {} and {}. Give three vectors of one "
+            "length.",
+            text_of(row_indices.shape), text_of(column_indices.shape), text_of(values.shape)));
+    }
+    for (const Tensor* indices : {&row_indices, &column_indices}) {
+        if (indices->size() > 0 && !is_index(indices->type) && indices->type != Type::byte) {
+            throw InvalidInput(fmt::format("The {} indices are {}. Give integers.",
+                                           indices == &row_indices ? "row" : "column",
+                                           name_of(indices->type)));
+        }
+    }
+}
+
+}  // namespace
+
+std::optional<Compressed> sorted_on_gpu(Session& session, const Compressed& matrix,
+                                        const Tensor* row_indices, bool transposes) {
+    const Size count = matrix.entries();
+    const Size rows = transposes ? matrix.cols : matrix.rows;
+    const Size cols = transposes ? matrix.rows : matrix.cols;
+    if (!session.slot().is_gpu() || !session.reaches(matrix.columns) ||
+        !session.reaches(matrix.values) ||
+        !session.reaches(row_indices != nullptr ? *row_indices : matrix.offsets) || count == 0 ||
+        std::max({rows, cols, count}) >= max_int32) {
+        return {};
+    }
+    BufferList all = sorting_buffers(count);
+    all.add("offsets", Type::int32, rows + 1);
+    all.add("columns", Type::int32, count);
+    all.add("values", matrix.values.type, count);
+    if (!session.fits_on_gpu(all.bytes())) {
+        return {};
+    }
+    const Compressed result = new_matrix(session, rows, cols, count, matrix.values.type);
+    if (!session.stage(sorting_buffers(count), 1, 0)) {
+        return result.first_entries(count);
+    }
+    const auto entries =
+        sort_into(session.job().device(0), result, matrix, row_indices, transposes);
+    if (!entries) {
+        return {};
+    }
+    return *entries == count ? result : result.first_entries(*entries);
+}
+
+}  // namespace toolkit
+
+Outcome<Csr> hold(const MatrixRef& a, const Output& output, const Options& options) {
+    return toolkit::arranged("Holding this matrix", a, true, output, options);
+}
+
+Outcome<Csr> transpose(const MatrixRef& a, const Output& output, const Options& options) {
+    return toolkit::arranged("This transpose", {a.view, !a.transposed}, false, output, options);
+}
+
+Outcome<Csr> from_coo(Size rows, Size cols, const Tensor& row_indices, const Tensor& column_indices,
+                      const Tensor& values, const Output& output, const Options& options) {
+    using namespace toolkit;
+    check_coordinates(rows, cols, row_indices, column_indices, values);
+    const Type type = value_type_for(values.type);
+    const auto operation = [&](Session& session) {
+        const auto indices = [&](const Tensor& vector, std::string_view name) {
+            return packed(session, vector, is_index(vector.type) ? vector.type : Type::int32, name);
+        };
+        const Tensor row = indices(row_indices, "the row indices");
+        const Compressed list{rows, cols, row, indices(column_indices, "the column indices"),
+                              packed(session, values, type, "the values")};
+        if (auto sorted = sorted_on_gpu(session, list, &row, false)) {
+            return *std::move(sorted);
+        }
+        const Compressed near = in_host_memory(session, list);
+        return made_on_host(session, rows, cols, values.size(), type, [&] {
+            const CsrView parts = near.view();
+            return from_coordinates(rows, cols, parts.offsets, parts.columns, parts.values,
+                                    options);
+        });
+    };
+    return run_sparse("This conversion", {row_indices, column_indices, values}, Type::int32, output,
+                      options, operation);
+}
+
+}  // namespace anysize::sparse

@@ -1,0 +1,202 @@
+#include "sparse/toolkit/compressed.hpp"
+
+#include "runtime/convert.hpp"
+#include "sparse/host_ops.hpp"
+#include "sparse/toolkit/pattern_kernels.hpp"
+#include "sparse/validate.hpp"
+
+namespace anysize::sparse::toolkit {
+namespace {
+
+constexpr std::string_view offsets_name = "a matrix's offsets";
+constexpr std::string_view columns_name = "a matrix's columns";
+constexpr std::string_view values_name = "a matrix's values";
+
+Tensor vector_of(const Array& array) { return Tensor::of(array, {array.size()}); }
+
+Size bytes_of_matrix(Size rows, Size entries, Type index_type, Type value_type) {
+    BufferList list;
+    list.add(offsets_name, index_type, checked_add(rows, 1));
+    list.add(columns_name, index_type, entries);
+    list.add(values_name, value_type, entries);
+    return list.bytes();
+}
+
+Compressed allocated(Session& session, bool on_gpu, Size rows, Size cols, Size entries, Type type) {
+    const Type index_type = index_type_for(std::max({rows, cols, entries}));
+    const auto part = [&](Type part_type, Size count, std::string_view name) {
+        return on_gpu ? session.temporary(part_type, {count}, name)
+                      : session.on_host(part_type, {count}, name);
+    };
+    return {rows,
+            cols,
+            part(index_type, checked_add(rows, 1), offsets_name),
+            part(index_type, entries, columns_name),
+            part(type, entries, values_name),
+            true};
+}
+
+Csr copy_of(const CsrView& matrix, Job& job) {
+    const auto part = [&](const View& view, std::string_view name) {
+        Array array = job.host().allocate(name, view.type, view.size);
+        convert_all(view, array, job.monitor());
+        return array;
+    };
+    return {matrix.rows, matrix.cols, part(matrix.offsets, offsets_name),
+            part(matrix.columns, columns_name), part(matrix.values, values_name)};
+}
+
+}  // namespace
+
+Compressed Compressed::of(const CsrView& matrix) {
+    const auto part = [&](const View& view) {
+        return vector_of({{std::shared_ptr<void>(), const_cast<void*>(view.data)},
+                          view.size,
+                          view.type,
+                          matrix.offsets.gpu});
+    };
+    return {matrix.rows, matrix.cols, part(matrix.offsets), part(matrix.columns),
+            part(matrix.values)};
+}
+
+CsrView Compressed::view() const {
+    return {rows, cols, offsets.flat().view(), columns.flat().view(), values.flat().view()};
+}
+
+Rows Compressed::all_rows() const {
+    return {IndexArray::of(offsets), IndexArray::of(columns), values.data(), rows, 0, entries()};
+}
+
+Compressed Compressed::first_entries(Size count) const {
+    return {rows,   cols, offsets, columns.slice(0, 0, count), values.slice(0, 0, count),
+            is_new, true};
+}
+
+Source::Source(const MatrixRef& matrix, std::string_view name, const Output& output)
+    : transposed_(matrix.transposed),
+      name_(name),
+      order_(matrix.view.validated ? Order::sorted : Order::unknown) {
+    if (matrix.held == nullptr) {
+        check_layout(matrix.view, name, !output.plan_only);
+    }
+    stored_ = Compressed::of(matrix.view);
+}
+
+/// Wrong indices leave the order unknown, and the host then names them.
+Source::Order Source::inspect_on_gpu(Session& session) const {
+    Device& device = session.job().device(0);
+    const Array flags = device.allocate({"findings", Type::byte, sizeof(Findings)});
+    device.set_bytes(flags.data(), 0, sizeof(Findings));
+    const Size count = std::max(stored_.rows + 1, stored_.entries());
+    launch(device, "check pattern", value_type(), {count, count},
+           CheckPattern{stored_.all_rows(), stored_.cols, flags.as<Findings>()});
+    Findings findings{};
+    device.read_back(&findings, flags.data(), sizeof(Findings));
+    if (findings.wrong != 0) {
+        return Order::unknown;
+    }
+    return findings.unsorted != 0 ? Order::unsorted : Order::sorted;
+}
+
+Compressed Source::prepared(Session& session) {
+    const auto inspect_on_host = [&](const Compressed& matrix) {
+        order_ = check_indices(matrix.view(), name_, session.monitor()) ? Order::sorted
+                                                                        : Order::unsorted;
+    };
+    if (stored_.offsets.gpu != on_host && session.reaches(stored_.offsets)) {
+        BufferList list;
+        list.add("findings", Type::byte, sizeof(Findings));
+        (void)session.stage(list, 1, 0);
+        if (order_ == Order::unknown && list.bytes() <= session.slot().budget_bytes) {
+            order_ = inspect_on_gpu(session);
+        }
+    } else if (order_ == Order::unknown && stored_.offsets.gpu == on_host) {
+        inspect_on_host(stored_);
+    }
+    if (order_ == Order::sorted && !transposed_) {
+        return stored_;
+    }
+    if (order_ != Order::unknown) {
+        if (auto sorted = sorted_on_gpu(session, stored_, nullptr, transposed_)) {
+            return *std::move(sorted);
+        }
+    }
+    const Compressed matrix = in_host_memory(session, stored_);
+    const auto arrange = [&] {
+        if (order_ == Order::unknown) {
+            inspect_on_host(matrix);
+        }
+        Job& job = session.job();
+        Csr result = transposed_ ? transposed(matrix.view(), job.host(), job.monitor())
+                                 : copy_of(matrix.view(), job);
+        if (order_ == Order::unsorted) {
+            sort_rows(result, job.host(), job.monitor());
+        }
+        return result;
+    };
+    return made_on_host(session, transposed_ ? matrix.cols : matrix.rows,
+                        transposed_ ? matrix.rows : matrix.cols, matrix.entries(), value_type(),
+                        arrange);
+}
+
+Compressed made_on_host(Session& session, Size rows, Size cols, Size entries, Type value_type,
+                        const std::function<Csr()>& make) {
+    if (session.planning()) {
+        return allocated(session, false, rows, cols, entries, value_type);
+    }
+    const Csr made = make();
+    HostMemory::trim();
+    return {rows, cols, vector_of(made.offsets), vector_of(made.columns), vector_of(made.values),
+            true};
+}
+
+Compressed new_matrix(Session& session, Size rows, Size cols, Size entries, Type value_type) {
+    const Type index_type = index_type_for(std::max({rows, cols, entries}));
+    return allocated(session,
+                     session.fits_on_gpu(bytes_of_matrix(rows, entries, index_type, value_type)),
+                     rows, cols, entries, value_type);
+}
+
+Compressed in_host_memory(Session& session, const Compressed& matrix) {
+    const auto part = [&](const Tensor& tensor, std::string_view name) {
+        return host_copy(session, tensor, tensor.type, name);
+    };
+    return {matrix.rows, matrix.cols, part(matrix.offsets, offsets_name),
+            part(matrix.columns, columns_name), part(matrix.values, values_name)};
+}
+
+Csr delivered(Session& session, const Compressed& matrix, Type index_type, const Output& output,
+              int operand_gpu) {
+    using anysize::Place;
+    index_type = std::max(index_type,
+                          index_type_for(std::max({matrix.rows, matrix.cols, matrix.entries()})));
+    bool on_gpu = output.place == Place::gpu ||
+                  (output.place == Place::with_operands && operand_gpu != on_host);
+    if (output.place == Place::anywhere) {
+        const bool is_there = matrix.is_new && !matrix.trimmed && matrix.values.gpu != on_host &&
+                              matrix.offsets.gpu != on_host && matrix.columns.gpu != on_host &&
+                              matrix.columns.type == index_type;
+        on_gpu = is_there || session.fits_on_gpu(bytes_of_matrix(matrix.rows, matrix.entries(),
+                                                                 index_type, matrix.values.type));
+    }
+    const auto part = [&](const Tensor& tensor, Type type, std::string_view name) {
+        // Room to spare is never touched, so in RAM it costs nothing. On a GPU it does.
+        const bool stays =
+            on_gpu ? tensor.gpu != on_host && !matrix.trimmed : tensor.gpu == on_host;
+        if (matrix.is_new && stays && tensor.type == type) {
+            return tensor.flat();
+        }
+        const Tensor result = on_gpu ? session.new_result(type, tensor.shape, name)
+                                     : session.on_host(type, tensor.shape, name);
+        copy(session, tensor, result);
+        return result.flat();
+    };
+    session.count("rows", matrix.rows);
+    session.count("cols", matrix.cols);
+    session.count(session.planning() ? "entries_at_most" : "entries", matrix.entries());
+    return {matrix.rows, matrix.cols, part(matrix.offsets, index_type, "the result's offsets"),
+            part(matrix.columns, index_type, "the result's columns"),
+            part(matrix.values, matrix.values.type, "the result's values")};
+}
+
+}  // namespace anysize::sparse::toolkit

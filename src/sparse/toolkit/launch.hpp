@@ -1,0 +1,160 @@
+// Kernels of the toolkit, which are written once for both back ends, and the arrays that they see.
+//
+// A kernel is a struct with `template <class V, class Lanes> run(const Lanes&, Size task) const`,
+// for the value type V. The lanes of a task share its loop: part of a warp, or one CPU thread.
+// cuda/toolkit.cu names every kernel.
+#pragma once
+
+#include "anysize/tensor.hpp"
+#include "runtime/cpu_device.hpp"
+#include "runtime/maths.hpp"
+#include "runtime/scalars.hpp"
+
+namespace anysize::sparse::toolkit {
+
+/// int32 or int64 indices, read at their full width.
+struct IndexArray {
+    void* data = nullptr;
+    bool wide = false;
+
+    static IndexArray of(const Tensor& tensor) {
+        return {tensor.data(), tensor.type == Type::int64};
+    }
+
+    ANYSIZE_HOST_DEVICE Size operator[](Size i) const {
+        return wide ? static_cast<const Size*>(data)[i] : static_cast<const int*>(data)[i];
+    }
+
+    ANYSIZE_HOST_DEVICE void set(Size i, Size index) const {
+        if (wide) {
+            static_cast<Size*>(data)[i] = index;
+        } else {
+            static_cast<int*>(data)[i] = static_cast<int>(index);
+        }
+    }
+};
+
+/// The first i in [0, count) for which `is_past(i)` holds, else `count`.
+template <class IsPast>
+ANYSIZE_HOST_DEVICE Size first_where(Size count, const IsPast& is_past) {
+    Size low = 0;
+    while (low < count) {
+        const Size middle = low + ((count - low) / 2);
+        if (is_past(middle)) {
+            count = middle;
+        } else {
+            low = middle + 1;
+        }
+    }
+    return low;
+}
+
+/// Consecutive rows of a matrix, with those of their entries that lie in [first, last).
+struct Rows {
+    IndexArray offsets;  ///< Counted from the matrix's start.
+    IndexArray columns;  ///< Element 0 is entry `first`, as it is of `values`.
+    void* values = nullptr;
+    Size count = 0;
+    Size first = 0;
+    Size last = 0;
+
+    [[nodiscard]] ANYSIZE_HOST_DEVICE Size entries() const { return last - first; }
+    [[nodiscard]] ANYSIZE_HOST_DEVICE Size begin(Size row) const {
+        return clamped(offsets[row], first, last) - first;
+    }
+    [[nodiscard]] ANYSIZE_HOST_DEVICE Size end(Size row) const { return begin(row + 1); }
+    [[nodiscard]] ANYSIZE_HOST_DEVICE Size row_of(Size entry) const {
+        return first_where(count, [&](Size row) { return offsets[row + 1] > first + entry; });
+    }
+    template <class V>
+    [[nodiscard]] ANYSIZE_HOST_DEVICE V& value(Size entry) const {
+        return static_cast<V*>(values)[entry];
+    }
+};
+
+/// The rows of a dense matrix from `first` on.
+struct Block {
+    void* data = nullptr;
+    Size first = 0;
+    Size rows = 0;
+    Size width = 0;
+    Size row_stride = 0;
+    Size column_stride = 0;
+
+    static Block of(const Tensor& matrix, Size first = 0) {
+        return {matrix.data(),    first, matrix.shape[0], matrix.shape[1], matrix.strides[0],
+                matrix.strides[1]};
+    }
+
+    [[nodiscard]] ANYSIZE_HOST_DEVICE bool has(Size row) const {
+        return static_cast<std::uint64_t>(row - first) < static_cast<std::uint64_t>(rows);
+    }
+    template <class V>
+    [[nodiscard]] ANYSIZE_HOST_DEVICE V& at(Size row, Size column) const {
+        return static_cast<V*>(data)[((row - first) * row_stride) + (column * column_stride)];
+    }
+};
+
+struct OneLane {
+    static constexpr int rank = 0;
+    static constexpr int count = 1;
+
+    /// Every lane of the task calls this, and gets the combination of all their values.
+    template <class T, class Combine>
+    [[nodiscard]] ANYSIZE_HOST_DEVICE T reduce(T value, const Combine& /*combine*/) const {
+        return value;
+    }
+};
+
+struct Tasks {
+    Size count = 0;
+    Size steps = 0;  ///< Of all their loops together.
+    bool shares_loops = false;
+};
+
+/// Steps that the slowest card with a watchdog takes in under 100 ms, at a cache line each.
+inline constexpr Size most_steps_under_watchdog = Size{1} << 26;
+
+template <class Kernel>
+void launch_on_gpu(Device& device, std::string_view name, Type type, const Tasks& tasks,
+                   const Kernel& kernel);
+
+template <class Kernel>
+void launch_on_cpu(Device& device, std::string_view name, Type type, const Tasks& tasks,
+                   const Kernel& kernel) {
+    constexpr Size steps_per_run = 1 << 16;
+    const Size length =
+        ceil_div(tasks.count, (std::max(tasks.steps, tasks.count) / steps_per_run) + 1);
+    with_value<Complex>(type, [&]<class V>() {
+        dynamic_cast<CpuDevice&>(device).launch(
+            name, ceil_div(tasks.count, length), device.slot().threads, [&](Size run, int) {
+                const Kernel local = kernel;  // which no store can alias
+                const Size end = std::min(tasks.count, (run + 1) * length);
+                for (Size task = run * length; task < end; ++task) {
+                    local.template run<V>(OneLane{}, task);
+                }
+            });
+    });
+}
+
+/// Queues the tasks, with values of `type`.
+template <class Kernel>
+void launch(Device& device, std::string_view name, Type type, const Tasks& tasks,
+            const Kernel& kernel) {
+    if (tasks.count == 0) {
+        return;
+    }
+    if (!device.slot().is_gpu()) {
+        launch_on_cpu(device, name, type, tasks, kernel);
+    } else if constexpr (ANYSIZE_WITH_CUDA != 0) {
+        launch_on_gpu(device, name, type, tasks, kernel);
+    }
+}
+
+/// Replaces `count` numbers by the sums of those before them, puts their total after the last, and
+/// returns it. `scratch` has `scan_scratch_count(count)` elements.
+Size scan(Device& device, Size* numbers, Size count, Size* scratch);
+
+Size scan_on_gpu(Device& device, Size* numbers, Size count, Size* scratch);
+
+}  // namespace anysize::sparse::toolkit
