@@ -9,7 +9,7 @@ from anysize import _core
 from anysize._frameworks import to_cupy
 from anysize._host import to_numpy
 from anysize._job import Job
-from anysize.sparse._product import Product
+from anysize.sparse._product import Multiplication
 from engines import sparse_checks
 from engines.sparse_checks import Arrays
 from harness import OURS, Row, clean_gpu, median_seconds, require
@@ -65,7 +65,7 @@ def resident(name: str, a: Any, gpu: str, seed: int) -> Iterator[Row]:
     operand = cupyx.scipy.sparse.csr_matrix(a)
     operand.has_canonical_format = True
     # CuPy's matrix cannot pair 64-bit offsets with 32-bit columns, as `huge` needs.
-    product = Product(operand, None, Job(device=gpu), validate=False)
+    product = Multiplication(operand, None, Job(device=gpu), validate=False)
     how = _core.CsrPlace.with_operands, _core.CsrIndices.automatic
 
     def run() -> float:
@@ -105,7 +105,7 @@ def resident(name: str, a: Any, gpu: str, seed: int) -> Iterator[Row]:
 def split(a: Any, gpu: str, seed: int) -> Iterator[Row]:
     """One cold run: a result this large always lands in fresh pages."""
     cupy = clean_gpu(gpu)
-    product = Product(a, None, Job(device=gpu, memory=_SPLIT_BUDGET), validate=False)
+    product = Multiplication(a, None, Job(device=gpu, memory=_SPLIT_BUDGET), validate=False)
     result = product.compute(_core.CsrPlace.host, _core.CsrIndices.automatic)
     report = anysize.last_run()
     require(report.peak_bytes <= _SPLIT_BUDGET, f"It took {report.peak_bytes} bytes of the GPU.")

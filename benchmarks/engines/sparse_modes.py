@@ -12,7 +12,7 @@ import anysize
 from anysize._core import Csr, CsrIndices, CsrPlace
 from anysize._frameworks import to_cupy
 from anysize._job import Job
-from anysize.sparse._product import Product
+from anysize.sparse._product import Multiplication
 from anysize.sparse._rules import make_rules
 from engines.sparse_checks import Arrays, against_peer
 from harness import OURS, Row, clean_gpu, geometric_mean, guarded, median_seconds, require
@@ -35,7 +35,9 @@ def _uploaded(a: Any) -> Any:
 
 
 def _multiplier(operand: Any, gpu: str, **rules: Any) -> Callable[[], Csr]:
-    product = Product(operand, None, Job(device=gpu), validate=False, rules=make_rules(**rules))
+    product = Multiplication(
+        operand, None, Job(device=gpu), validate=False, rules=make_rules(**rules)
+    )
     return lambda: product.compute(CsrPlace.with_operands, CsrIndices.automatic)
 
 

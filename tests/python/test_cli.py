@@ -13,7 +13,7 @@ import anysize
 from anysize import _core
 from anysize._job import Job
 from anysize.sparse import save
-from anysize.sparse._product import Product
+from anysize.sparse._product import Multiplication
 from sparse_support import assert_same, assert_within_budget, random_csr, reference, smallest_budget
 
 A, B = random_csr(70, 40, 0.1, seed=1), random_csr(50, 70, 0.1, seed=2)
@@ -144,7 +144,7 @@ def test_plots_a_matrix_without_entries(cli, shape):
 def test_patterns_count_every_entry_in_its_cell(folder, device):
     a = random_csr(500, 330, 0.02)
     budget = 2 * smallest_budget(a, transpose_b=True, device=device)
-    product = Product(a, None, Job(device, memory=budget), transpose_b=True)
+    product = Multiplication(a, None, Job(device, memory=budget), transpose_b=True)
     writer = _core.CsrWriter(folder / "c.npz")
     writer.count_pattern(7)
 

@@ -11,7 +11,7 @@ from anysize._errors import InvalidInput
 from anysize._job import Job, Report
 
 if TYPE_CHECKING:
-    from anysize.sparse._product import Product
+    from anysize.sparse._product import Multiplication
 
 app = typer.Typer(help="Products of sparse matrices.")
 
@@ -39,7 +39,7 @@ Reproducible = Annotated[
 
 
 def _outcome(
-    product: "Product", report: Report, names: list[str], output: Path | None = None
+    product: "Multiplication", report: Report, names: list[str], output: Path | None = None
 ) -> Outcome:
     def describe(shape: tuple[int, int], entries: str) -> str:
         return f"{shape[0]:,} x {shape[1]:,}, {entries} entries"
@@ -89,7 +89,7 @@ def multiply(
     ] = None,
 ) -> Outcome:
     """Multiply A by B, and stream the product to a file."""
-    from anysize.sparse._product import Product
+    from anysize.sparse._product import Multiplication
     from anysize.sparse._rules import make_rules
 
     if only_count:
@@ -106,7 +106,7 @@ def multiply(
         from anysize._pictures import PictureFile
 
         picture = PictureFile(plot)
-    product = Product(a, b, job, transpose_a, transpose_b, rules=rules)
+    product = Multiplication(a, b, job, transpose_a, transpose_b, rules=rules)
 
     if job.plan_only:
         report = product.plan_stream(writer if output else None)
@@ -139,10 +139,10 @@ def count(
     reproducible: Reproducible = False,
 ) -> Outcome:
     """Count the entries of A times B, without storing them."""
-    from anysize.sparse._product import Product
+    from anysize.sparse._product import Multiplication
     from anysize.sparse._rules import make_rules
 
     rules = make_rules(mask, complement, top_k, threshold, semiring, reproducible)
-    product = Product(a, b, job, transpose_a, transpose_b, rules=rules)
+    product = Multiplication(a, b, job, transpose_a, transpose_b, rules=rules)
     report = product.plan_stream(None) if job.plan_only else product.count()
     return _outcome(product, report, _names(a, b or a, transpose_a, transpose_b))

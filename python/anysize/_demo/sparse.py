@@ -14,7 +14,7 @@ from anysize._job import Job, last_run
 from anysize._pictures import PictureFile
 from anysize.sparse import multiply, save
 from anysize.sparse._plot import stream_and_draw
-from anysize.sparse._product import Product
+from anysize.sparse._product import Multiplication
 
 TITLE = "Sparse products, checked against SciPy"
 
@@ -65,7 +65,7 @@ def run(folder: Path) -> Iterator[Trial]:
 
         job = Job().beside(output)
         titles = [f"A: {name}" + ", transposed" * transpose, f"B: {name}", "C"]
-        product = Product(source, None, job, transpose)
+        product = Multiplication(source, None, job, transpose)
         writer = _core.CsrWriter(output)
         report = stream_and_draw(product, writer, PictureFile(picture), titles, job)
         yield Trial(name, result, report, _matches(sp.load_npz(output), expected), picture=picture)

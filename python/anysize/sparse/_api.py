@@ -25,7 +25,7 @@ from anysize.sparse._dense_product import is_dense
 from anysize.sparse._held import MatrixBase, with_settings
 from anysize.sparse._layouts import in_order
 from anysize.sparse._operands import to_operand
-from anysize.sparse._product import Product
+from anysize.sparse._product import Multiplication
 from anysize.sparse._rules import PLUS_TIMES, make_rules
 from anysize.sparse._torch import detached, wants_gradient
 
@@ -115,7 +115,9 @@ def multiply(
     if is_path(out):
         path = to_path(out, "out")
         with closing(_core.CsrWriter(path)) as writer:
-            product = Product(a, b, job.beside(path), transpose_a, transpose_b, validate, rules)
+            product = Multiplication(
+                a, b, job.beside(path), transpose_a, transpose_b, validate, rules
+            )
             if job.plan_only:
                 return product.plan_stream(writer)
             product.stream(writer)
@@ -123,7 +125,7 @@ def multiply(
 
     if out is not None and not (scipy.sparse.issparse(out) and out.format == "csr"):
         raise InvalidInput(f"out is a {type(out).__name__}. Give a path or a SciPy CSR.")
-    product = Product(a, b, job, transpose_a, transpose_b, validate, rules)
+    product = Multiplication(a, b, job, transpose_a, transpose_b, validate, rules)
     if out is not None and out.shape != product.shape:
         raise InvalidInput(f"out has shape {out.shape}. Give one of C's shape, {product.shape}.")
     kind = _results.choose(product.a, product.b, on_host, keywords)
@@ -152,7 +154,9 @@ def count(
     """The number of entries that `multiply` gives for the same arguments, without storing them."""
     job = make_job(**with_settings(keywords, a, b))
     rules = make_rules(mask, complement, top_k, threshold, semiring, reproducible)
-    product = Product(detached(a), detached(b), job, transpose_a, transpose_b, validate, rules)
+    product = Multiplication(
+        detached(a), detached(b), job, transpose_a, transpose_b, validate, rules
+    )
     return product.plan_stream(None) if job.plan_only else product.count().counts["entries"]
 
 

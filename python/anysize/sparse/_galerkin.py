@@ -9,6 +9,7 @@ from anysize._host import Staging
 from anysize._job import JobKeywords, Report, make_job, plannable, record
 from anysize.sparse import _results
 from anysize.sparse._api import multiply
+from anysize.sparse._held import with_settings
 from anysize.sparse._operands import to_mask, to_operand
 from anysize.sparse._rules import PLUS_TIMES, make_rules
 from anysize.sparse._torch import detached, wants_gradient
@@ -38,7 +39,8 @@ def galerkin(
     The operands, the keywords and the result are as for `multiply`. `mask`, `threshold` and `top_k`
     apply to the final product only.
     """
-    job = make_job(**keywords)
+    settings = with_settings(keywords, r, a, p)
+    job = make_job(**settings)
     rules = make_rules(mask, complement, top_k, threshold, semiring, reproducible)
     on_host = _results.is_on_host(result)
     if not job.plan_only and any(map(wants_gradient, (r, a, p))):
@@ -60,8 +62,8 @@ def galerkin(
     middle = to_operand(detached(a), "A", staging, validate)
     right = to_operand(detached(p), "P", staging, validate)
     left = right.oriented(True) if r is None else to_operand(detached(r), "R", staging, validate)
-    other = max(left, right, key=lambda x: (x.on_gpu, x.origin.startswith("torch")))
-    kind = _results.choose(middle, other, on_host)
+    other = max(left, right, key=lambda x: (x.origin == "matrix", x.on_gpu, "torch" in x.origin))
+    kind = _results.choose(middle, other, on_host, settings)
     how = _core.CsrMultiplyOptions(False, False, kind.place, kind.indices)
     if rules:
         rules.apply(how, None if mask is None else to_mask(mask, staging, validate))

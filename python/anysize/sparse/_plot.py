@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from anysize import _core
 from anysize._job import Job, Report
 from anysize._pictures import PictureFile, set_title
-from anysize.sparse._product import Product
+from anysize.sparse._product import Multiplication
 
 # Cells along each side: fewer than a panel has pixels, so that a lone entry stays visible.
 _SIDE = 400
@@ -45,7 +45,11 @@ def _draw(axes: Axes, pattern: _core.CsrPattern, transposed: bool, title: str) -
 
 
 def stream_and_draw(
-    product: Product, writer: _core.CsrWriter, picture: PictureFile, titles: list[str], job: Job
+    product: Multiplication,
+    writer: _core.CsrWriter,
+    picture: PictureFile,
+    titles: list[str],
+    job: Job,
 ) -> Report:
     """A and B are drawn as they enter the product. C's file appears only after the picture."""
     writer.count_pattern(_SIDE)

@@ -15,7 +15,7 @@ def is_same(a: Any, b: Any) -> bool:
     return b is None or b is a or (is_path(a) and is_path(b) and to_path(a, "A") == to_path(b, "B"))
 
 
-class Product:
+class Multiplication:
     """Operands that are read or converted share half the host budget; the product has the rest."""
 
     def __init__(

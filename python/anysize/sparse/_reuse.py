@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from anysize._host import Staging
 from anysize._job import JobKeywords, make_job, record
-from anysize.sparse import _product, _results
+from anysize.sparse import _results
+from anysize.sparse._held import with_settings
 from anysize.sparse._pattern import Pattern
+from anysize.sparse._product import Multiplication
 from anysize.sparse._rules import PLUS_TIMES, make_rules
 
 if TYPE_CHECKING:
@@ -44,11 +46,12 @@ class Product:
         validate: bool = True,
         **keywords: Unpack[JobKeywords],
     ) -> None:
-        job = make_job(**keywords)
+        settings = with_settings(keywords, a, b)
+        job = make_job(**settings)
         rules = make_rules(semiring=semiring, reproducible=reproducible)
         on_host = _results.is_on_host(result)
-        product = _product.Product(a, b, job, transpose_a, transpose_b, validate, rules)
-        kind = _results.choose(product.a, product.b, on_host)
+        product = Multiplication(a, b, job, transpose_a, transpose_b, validate, rules)
+        kind = _results.choose(product.a, product.b, on_host, settings)
         self._analysis = product.analyse(kind.place, kind.indices)
         self._job, self._wrap, self._b_is_a = job, kind.wrap, b is None
 
