@@ -26,6 +26,18 @@ struct Matrix : Csr {
     }
 };
 
+/// Keeps the mask's arrays alive.
+struct Choices : MultiplyOptions {
+    std::optional<Matrix> mask_arrays{};
+};
+
+/// Remembers the last values, for calls that give only one operand's.
+struct StoredProduct {
+    Product product;
+    Array a_values;
+    Array b_values;
+};
+
 /// Holds the file back until it is committed, so that a failure while drawing leaves no output.
 class HeldPatternWriter : public PatternWriter {
 public:
@@ -70,8 +82,27 @@ void bind_types(nb::module_& module) {
         .value("automatic", Indices::automatic)
         .value("same_width", Indices::same_width)
         .value("only_32_bit", Indices::only_32_bit);
-    nb::class_<MultiplyOptions>(module, "CsrMultiplyOptions")
-        .def(nb::init<bool, bool, Place, Indices>());
+    nb::enum_<Semiring>(module, "CsrSemiring")
+        .value("plus_times", Semiring::plus_times)
+        .value("min_plus", Semiring::min_plus)
+        .value("max_times", Semiring::max_times)
+        .value("or_and", Semiring::or_and);
+    nb::class_<Choices>(module, "CsrMultiplyOptions")
+        .def("__init__",
+             [](Choices* self, bool transpose_a, bool transpose_b, Place place, Indices indices) {
+                 new (self) Choices{{transpose_a, transpose_b, place, indices}};
+             })
+        .def_rw("semiring", &Choices::semiring)
+        .def_rw("reproducible", &Choices::reproducible)
+        .def_rw("complement", &Choices::complement)
+        .def_rw("threshold", &Choices::threshold)
+        .def_rw("top_k", &Choices::top_k)
+        .def_prop_rw(
+            "mask", [](const Choices& how) { return how.mask_arrays; },
+            [](Choices& how, const std::optional<Matrix>& mask) {
+                how.mask_arrays = mask;
+                how.mask = mask ? std::optional(mask->operand()) : std::nullopt;
+            });
 }
 
 void bind_files(nb::module_& module) {
@@ -131,30 +162,80 @@ void bind_patterns(nb::module_& module) {
 
 void bind_multiply(nb::module_& module) {
     module.def("csr_multiply",
-               [](const Matrix& a, const Matrix& b, const MultiplyOptions& how, nb::handle job) {
+               [](const Matrix& a, const Matrix& b, const Choices& how, nb::handle job) {
                    const Outcome<Csr> outcome = result_of_job(job, [&](const Options& options) {
                        return multiply(a.operand(), b.operand(), how, options);
                    });
                    return nb::make_tuple(Matrix{outcome.value}, to_dict(outcome.report));
                });
     module.def("csr_stream", [](const Matrix& a, const Matrix& b, Writer& writer,
-                                const MultiplyOptions& how, nb::handle job) {
+                                const Choices& how, nb::handle job) {
         return to_dict(result_of_job(job, [&](const Options& options) {
             return multiply(a.operand(), b.operand(), writer.front(), how, options);
         }));
     });
-    module.def("csr_plan", [](const Matrix& a, const Matrix& b, const MultiplyOptions& how,
-                              bool streamed, nb::handle job) {
+    module.def("csr_plan", [](const Matrix& a, const Matrix& b, const Choices& how, bool streamed,
+                              nb::handle job) {
         return to_dict(result_of_job(job, [&](const Options& options) {
             return plan_multiply(a.operand(), b.operand(), how, options, streamed);
         }));
     });
     module.def("csr_plan_stream", [](const Matrix& a, const Matrix& b, Writer& writer,
-                                     const MultiplyOptions& how, nb::handle job) {
+                                     const Choices& how, nb::handle job) {
         return to_dict(result_of_job(job, [&](const Options& options) {
             return plan_multiply(a.operand(), b.operand(), writer.front(), how, options);
         }));
     });
+}
+
+void bind_variants(nb::module_& module) {
+    module.def("csr_count",
+               [](const Matrix& a, const Matrix& b, const Choices& how, nb::handle job) {
+                   const Outcome<Size> outcome = result_of_job(job, [&](const Options& options) {
+                       return count(a.operand(), b.operand(), how, options);
+                   });
+                   return nb::make_tuple(outcome.value, to_dict(outcome.report));
+               });
+    module.def("csr_galerkin",
+               [](const Matrix& r, const Matrix& a, const Matrix& p, bool transpose_r,
+                  bool transpose_a, bool transpose_p, const Choices& how, nb::handle job) {
+                   const bool plan_only = nb::cast<bool>(job.attr("plan_only"));
+                   const Outcome<Csr> outcome = result_of_job(job, [&](const Options& options) {
+                       return galerkin({r.operand(), transpose_r}, {a.operand(), transpose_a},
+                                       {p.operand(), transpose_p}, how, options, plan_only);
+                   });
+                   return nb::make_tuple(plan_only ? nb::none() : nb::cast(Matrix{outcome.value}),
+                                         to_dict(outcome.report));
+               });
+    nb::class_<StoredProduct>(module, "CsrProduct")
+        .def("__init__",
+             [](StoredProduct* self, const Matrix& a, const Matrix& b, const Choices& how,
+                nb::handle job) {
+                 std::optional<Product> product;
+                 run_job(job, [&](const Options& options) {
+                     product.emplace(a.operand(), b.operand(), how, options);
+                 });
+                 new (self) StoredProduct{*product, a.values, b.values};
+             })
+        .def_prop_ro("report",
+                     [](const StoredProduct& self) { return to_dict(self.product.report()); })
+        .def_prop_ro(
+            "entries",
+            [](const StoredProduct& self) { return self.product.report().counts.at("entries"); })
+        .def(
+            "multiply",
+            [](StoredProduct& self, const std::optional<Array>& new_a,
+               const std::optional<Array>& new_b, nb::handle job) {
+                const Array a = new_a.value_or(self.a_values);
+                const Array b = new_b.value_or(self.b_values);
+                const Outcome<Csr> outcome = result_of_job(job, [&](const Options& options) {
+                    return self.product.multiply(a.view(), b.view(), options);
+                });
+                self.a_values = a;
+                self.b_values = b;
+                return nb::make_tuple(Matrix{outcome.value}, to_dict(outcome.report));
+            },
+            nb::arg().none(), nb::arg().none(), nb::arg());
 }
 
 }  // namespace
@@ -164,6 +245,7 @@ void bind_sparse(nb::module_& module) {
     bind_files(module);
     bind_patterns(module);
     bind_multiply(module);
+    bind_variants(module);
 }
 
 }  // namespace anysize::python

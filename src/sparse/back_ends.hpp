@@ -51,6 +51,38 @@ std::optional<Prepared> prepare(Device& device, const CsrView& matrix, bool tran
 /// A survey without its `work`, of prepared operands. It takes one buffer of `queue_bytes`.
 Survey survey(Device& device, const CsrView& a, const CsrView& b);
 
+/// `fill_top` takes no larger k, since its first bound is the k-th of 32 values.
+inline constexpr Size most_fused_top_k = 32;
+
+/// Rows [begin, end) of a product on the GPU, whose entries start at `offsets[begin]`.
+struct Piece {
+    int begin;
+    int end;
+    const Size* offsets;
+    const int* columns;
+    const void* values;
+    Type value_type;
+};
+
+inline constexpr std::string_view cuts_name = "row cuts";
+inline constexpr Size cut_bytes = 16;
+
+/// Writes the offsets of what the filters keep of the piece to `kept`, and returns the last. It
+/// takes the buffers named `cuts_name` and `scan_name`.
+Size select(Device& device, const Piece& piece, const MultiplyOptions& how, const CsrView& mask,
+            const Buffers& buffers, const Array& kept);
+
+/// Copies those entries, and waits for that.
+void compact(Device& device, const Piece& piece, const MultiplyOptions& how, const CsrView& mask,
+             const Buffers& buffers, const Array& kept, const Array& columns, const Array& values);
+
+/// Turns the counts of `fill_top` into offsets, and returns the last.
+Size sum_top_counts(Device& device, Size rows, const Buffers& buffers);
+
+/// Packs what it wrote into `c`, with each row sorted by column, and waits for that.
+void pack_top(Device& device, Size rows, Size top_k, const Array& offsets, const Array& columns,
+              const Array& values, const Csr& c);
+
 /// Queues a copy within the GPU that changes the width of indices.
 void convert_indices(Device& device, const View& from, const Array& to);
 

@@ -16,6 +16,12 @@ Size entry_bytes(const CsrHeader& header) {
 
 }  // namespace
 
+Rows rows_within(const Size* offsets, Size begin, Size end, Size entries) {
+    const Size limit = offsets[begin] + std::min(entries, max_size - offsets[begin]);
+    const Size past = std::upper_bound(offsets + begin, offsets + end + 1, limit) - offsets;
+    return {begin, std::max(past - 1, begin + 1)};
+}
+
 Size bytes_of(const CsrHeader& header) {
     return checked_add(checked_mul(header.rows + 1, size_of(header.offset_type)),
                        checked_mul(header.entries, entry_bytes(header)));

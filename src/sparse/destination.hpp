@@ -18,6 +18,9 @@ struct Rows {
     [[nodiscard]] Size count() const { return end - begin; }
 };
 
+/// The most rows from `begin`, at least one, that have at most `entries` between them.
+Rows rows_within(const Size* offsets, Size begin, Size end, Size entries);
+
 /// Host memory for the entries of some rows.
 struct Window {
     Rows rows;

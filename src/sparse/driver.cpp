@@ -57,6 +57,9 @@ Driver::Driver(Job& job, const Request& request, const Operands& operands, Desti
                 operands.held.bytes(),
                 capped_mul(destination.window_entries(value_type), 2, max_size)};
     plan_ = plan_product(problem_, job.slots());
+    if (plan_) {
+        plan_->workspace.semiring = operands.semiring;
+    }
 }
 
 const Plan& Driver::plan() const {
@@ -73,15 +76,19 @@ BufferList Driver::buffers(Size entries) const {
     return list;
 }
 
-Report Driver::planned() const {
-    const BufferList list = buffers(problem_.entries_at_most);
-    Report report = job_->planned(larger(list, operands_->peak), plan().devices,
-                                  estimate_tiles(problem_, plan()));
+Size Driver::array_bytes() const {
     const Size arrays = checked_add(
         destination_->host_bytes(request_->header_at_most(problem_.entries_at_most),
                                  std::min(problem_.heaviest_row, problem_.cols), plan().devices),
         plan().devices * Worker::host_bytes(problem_, plan()));
-    job_->plan_host(report, list.bytes(), checked_add(arrays, operands_->unread_bytes));
+    return checked_add(arrays, operands_->unread_bytes);
+}
+
+Report Driver::planned() const {
+    const BufferList list = buffers(problem_.entries_at_most);
+    Report report = job_->planned(larger(list, operands_->peak), plan().devices,
+                                  estimate_tiles(problem_, plan()));
+    job_->plan_host(report, list.bytes(), array_bytes());
     return report;
 }
 
@@ -114,7 +121,7 @@ std::vector<Rows> Driver::panels() const {
     return panels;
 }
 
-Outcome<Csr> Driver::run() {
+Outcome<Csr> Driver::run(bool only_counts) {
     const int devices = plan().devices;
     const std::vector<Rows> all_panels = panels();
     const auto for_own_panels = [&](int device, const auto& step) {
@@ -122,7 +129,9 @@ Outcome<Csr> Driver::run() {
             step(all_panels[i]);
         }
     };
-    destination_->expect_at_least(request_->header(problem_.entries_at_least));
+    if (!only_counts) {
+        destination_->expect_at_least(request_->header(problem_.entries_at_least));
+    }
 
     const auto device_share = job_->host().set_aside(
         job_->host_bytes_of_devices(devices, buffers(problem_.entries_at_most).bytes()));
@@ -144,6 +153,14 @@ Outcome<Csr> Driver::run() {
     join_panels(all_panels, offsets, job_->monitor());
 
     const CsrHeader header = request_->header(offsets[problem_.rows]);
+    const std::map<std::string, Size> counts{{"entries", header.entries},
+                                             {"products", problem_.products}};
+    if (only_counts) {
+        Report report = job_->planned(larger(buffers(0), operands_->peak), devices,
+                                      std::max<Size>(std::ssize(all_panels), 1));
+        report.counts = counts;
+        return {{}, report};
+    }
     for (Worker& worker : workers) {
         worker.reserve_output(header.entries);
     }
@@ -163,7 +180,7 @@ Outcome<Csr> Driver::run() {
     }
     Report report = job_->planned(larger(buffers(header.entries), operands_->peak), devices,
                                   std::max<Size>(tiles, 1));
-    report.counts = {{"entries", header.entries}, {"products", problem_.products}};
+    report.counts = counts;
     return {destination_->finish(), report};
 }
 

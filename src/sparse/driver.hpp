@@ -20,13 +20,15 @@ public:
     [[nodiscard]] const Problem& problem() const { return problem_; }
     [[nodiscard]] bool fits() const { return plan_.has_value(); }
 
-    /// These two throw DoesNotFit unless `fits`.
+    // These throw DoesNotFit unless `fits`.
+    [[nodiscard]] const Plan& plan() const;
+    [[nodiscard]] BufferList buffers(Size entries) const;  ///< For a C of that many.
+    [[nodiscard]] Size array_bytes() const;                ///< On the host, at most.
     [[nodiscard]] Report planned() const;
-    Outcome<Csr> run();
+    /// If it only counts, it stops after the first pass, and the destination gets nothing.
+    Outcome<Csr> run(bool only_counts = false);
 
 private:
-    [[nodiscard]] const Plan& plan() const;
-    [[nodiscard]] BufferList buffers(Size entries) const;
     [[nodiscard]] std::vector<Rows> panels() const;
 
     Job* job_;

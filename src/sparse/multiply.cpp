@@ -1,19 +1,11 @@
 // The entry points. Each tries the operands where they are, then by way of the host.
 #include "anysize/sparse/multiply.hpp"
 
+#include "sparse/filtered.hpp"
 #include "sparse/resident.hpp"
 
 namespace anysize::sparse {
 namespace {
-
-Report with_sizes(Report report, const Request& request) {
-    const CsrHeader header = request.header(0);
-    report.counts.insert({{"rows", header.rows},
-                          {"cols", header.cols},
-                          {"a_entries", request.a.entries()},
-                          {"b_entries", request.b.entries()}});
-    return report;
-}
 
 Report with_bounds(Report report, const Problem& problem) {
     report.counts = {{"products", problem.products},
@@ -35,6 +27,9 @@ void check_gpu_result(Job& job, const Request& request, const Driver& driver) {
 }
 
 Outcome<Csr> run_once(Job& job, const Request& request, CsrWriter* writer) {
+    if (request.how.filters()) {
+        return multiply_filtered(job, request, writer, false);
+    }
     const bool to_gpu = writer == nullptr && request.wants_gpu_result();
     Destination destination(job, writer);
     if (const auto operands = prepare_on_gpu(request, job); operands && to_gpu) {
@@ -66,7 +61,31 @@ Outcome<Csr> run(const Request& request, CsrWriter* writer, const Options& optio
     return outcome;
 }
 
+Report count_once(Job& job, const Request& request) {
+    if (request.how.filters()) {
+        return multiply_filtered(job, request, nullptr, true).report;
+    }
+    if (const auto operands = prepare_on_gpu(request, job);
+        operands && counts_in_one_tile(job, *operands)) {
+        Device& device = job.device(0);
+        const Workspace workspace = workspace_for(*operands);
+        const auto multiplier = make_multiplier(
+            device, workspace, device.reserve(multiplier_buffers(device.slot(), workspace)));
+        job.monitor().begin("Counting", workspace.rows);
+        Report report = job.planned(larger(counting_buffers(job, *operands), operands->peak), 1, 1);
+        report.counts["entries"] = multiplier->count(operands->tile(), true);
+        return report;
+    }
+    job.close_devices();
+    const Operands operands = prepare_on_host(request, job);
+    Destination destination = Destination::for_plan(job, true);
+    return Driver(job, request, operands, destination).run(true).report;
+}
+
 Report plan_once(Job& job, const Request& request, bool streamed) {
+    if (request.how.filters()) {
+        return plan_filtered(job, request, streamed);
+    }
     const bool to_gpu = !streamed && request.wants_gpu_result();
     Destination destination = Destination::for_plan(job, streamed);
     if (const auto operands = prepare_on_gpu(request, job)) {
@@ -117,6 +136,16 @@ Outcome<Csr> multiply(const CsrView& a, const CsrView& b, const MultiplyOptions&
 Report multiply(const CsrView& a, const CsrView& b, CsrWriter& writer, const MultiplyOptions& how,
                 const Options& options) {
     return run(Request(a, b, how, true), &writer, options).report;
+}
+
+Outcome<Size> count(const CsrView& a, const CsrView& b, const MultiplyOptions& how,
+                    const Options& options) {
+    Request request(a, b, how, true);
+    request.how.indices = Indices::automatic;
+    Job job(options, {.operand_gpu = request.operand_gpu()});
+    const Report report =
+        job.measured(with_sizes(job.run([&] { return count_once(job, request); }), request));
+    return {report.counts.at("entries"), report};
 }
 
 Report plan_multiply(const CsrView& a, const CsrView& b, const MultiplyOptions& how,

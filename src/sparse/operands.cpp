@@ -91,7 +91,39 @@ private:
     Operands* operands_;
 };
 
+Operands settings_of(const Request& request) {
+    return {.a = {},
+            .b = {},
+            .shared = request.shares(),
+            .semiring = request.how.semiring,
+            .reproducible = request.how.reproducible};
+}
+
 }  // namespace
+
+void check_choices(const MultiplyOptions& how, const CsrHeader& c) {
+    if (how.semiring != Semiring::plus_times && is_complex(c.value_type)) {
+        throw InvalidInput("Complex values have only the plus-times semiring. Give real operands.");
+    }
+    if (how.top_k.value_or(0) < 0) {
+        throw InvalidInput(fmt::format("top_k is {}. Give 0 or more.", *how.top_k));
+    }
+    if (!(how.threshold.value_or(0) >= 0)) {
+        throw InvalidInput(
+            fmt::format("The threshold is {}. Give a magnitude of 0 or more.", *how.threshold));
+    }
+    if (how.complement && !how.mask) {
+        throw InvalidInput("complement needs a mask. Give one, or leave it out.");
+    }
+    if (how.mask) {
+        check_layout(*how.mask, "the mask", false);
+        if (how.mask->rows != c.rows || how.mask->cols != c.cols) {
+            throw InvalidInput(fmt::format(
+                "The mask is {} x {}, and the product is {} x {}. Give a mask of that shape.",
+                how.mask->rows, how.mask->cols, c.rows, c.cols));
+        }
+    }
+}
 
 Request::Request(const CsrView& a, const CsrView& b, const MultiplyOptions& how, bool needs_values)
     : a(a), b(b), how(how), same(a.rows == b.rows && same_matrix(a, b)) {
@@ -110,7 +142,7 @@ Request::Request(const CsrView& a, const CsrView& b, const MultiplyOptions& how,
             : left.rows == right.rows ? " Transposing the left one (--transpose-a) would fit."
                                       : ""));
     }
-    (void)header(0);
+    check_choices(how, header(0));
     if (!needs_values) {
         this->a.values.data = this->b.values.data = nullptr;
     }
@@ -152,17 +184,30 @@ CsrHeader Request::header_at_most(Size entries) const {
     return header(how.indices == Indices::only_32_bit ? std::min(entries, max_int32) : entries);
 }
 
+Report with_sizes(Report report, const Request& request) {
+    const CsrHeader header = request.header(0);
+    report.counts.insert({{"rows", header.rows},
+                          {"cols", header.cols},
+                          {"a_entries", request.a.entries()},
+                          {"b_entries", request.b.entries()}});
+    return report;
+}
+
 Operands prepare_on_host(const Request& request, Job& job) {
     job.monitor().begin("Checking", 0);
     const Type value_type = request.header(0).value_type;
-    Operands operands;
-    operands.shared = request.shares();
+    Operands operands = settings_of(request);
     HostPreparer preparer(job, operands);
     const CsrView a = preparer.checked(request.a, "A");
     const CsrView b = request.same ? a : preparer.checked(request.b, "B");
     operands.a = preparer.arranged(a, request.how.transpose_a, value_type);
     operands.b =
         operands.shared ? operands.a : preparer.arranged(b, request.how.transpose_b, value_type);
+    if (std::optional<CsrView> mask = request.how.mask) {
+        mask->values.data = nullptr;
+        operands.mask =
+            preparer.arranged(preparer.checked(*mask, "the mask"), false, mask->values.type);
+    }
     return operands;
 }
 
@@ -172,15 +217,15 @@ std::optional<Operands> prepare_on_gpu(const Request& request, Job& job) {
                std::max({matrix.rows, matrix.cols, matrix.entries()}) <= tile_limit;
     };
     if (job.slots().size() != 1 || !job.slots().front().is_gpu() || !stays(request.a) ||
-        !stays(request.b)) {
+        !stays(request.b) || (request.how.mask && !stays(*request.how.mask))) {
         return {};
     }
-    Operands operands;
-    operands.shared = request.shares();
+    Operands operands = settings_of(request);
     if constexpr (ANYSIZE_WITH_CUDA != 0) {
         const auto prepare = [&](const CsrView& matrix, bool transpose, CsrView& result) {
-            auto prepared =
-                gpu::prepare(job.device(0), matrix, transpose, request.header(0).value_type);
+            const Type type =
+                &result == &operands.mask ? matrix.values.type : request.header(0).value_type;
+            auto prepared = gpu::prepare(job.device(0), matrix, transpose, type);
             if (prepared) {
                 result = prepared->matrix;
                 prepared->peak.add(operands.held);
@@ -196,6 +241,12 @@ std::optional<Operands> prepare_on_gpu(const Request& request, Job& job) {
         operands.b = operands.a;
         if (!operands.shared && !prepare(request.b, request.how.transpose_b, operands.b)) {
             return {};
+        }
+        if (std::optional<CsrView> mask = request.how.mask) {
+            mask->values.data = nullptr;
+            if (!prepare(*mask, false, operands.mask)) {
+                return {};
+            }
         }
     }
     return operands;

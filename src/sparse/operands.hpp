@@ -7,6 +7,7 @@
 
 #include "anysize/sparse/multiply.hpp"
 #include "runtime/job.hpp"
+#include "sparse/tile.hpp"
 
 namespace anysize::sparse {
 
@@ -34,6 +35,12 @@ public:
     [[nodiscard]] CsrHeader header_at_most(Size entries) const;
 };
 
+/// Throws InvalidInput unless the semiring and the filters suit such a C.
+void check_choices(const MultiplyOptions& how, const CsrHeader& c);
+
+/// Adds the shapes and the operands' entries to the counts.
+Report with_sizes(Report report, const Request& request);
+
 struct Operands {
     CsrView a;
     CsrView b;
@@ -44,6 +51,14 @@ struct Operands {
     /// Host copies of values that a run makes, and a plan without values does not.
     Size unread_bytes = 0;
     bool shared = false;  ///< A and B are one matrix.
+    Semiring semiring = Semiring::plus_times;
+    bool reproducible = false;
+    CsrView mask{};  ///< In the same place and order, if the request has one.
+
+    /// The whole product, of operands that kernels can read where they are.
+    [[nodiscard]] Tile tile() const {
+        return {static_cast<int>(a.rows), tile_operand(a), tile_operand(b), semiring, reproducible};
+    }
 };
 
 /// Always works: it downloads what is on a GPU, and its copies spill as needed.

@@ -16,16 +16,6 @@ Device& result_device(Job& job, const Request& request) {
     return job.device_on(gpu);
 }
 
-Workspace workspace_for(const Operands& operands) {
-    return {.value_type = operands.a.values.type, .rows = operands.a.rows};
-}
-
-BufferList counting_buffers(const Job& job, const Operands& operands) {
-    BufferList list = operands.held;
-    list.add(multiplier_buffers(job.slots().front(), workspace_for(operands)));
-    return list;
-}
-
 /// C's 64-bit offsets are the multiplier's own, so only narrower ones take more memory.
 BufferList filling_buffers(CsrHeader header) {
     header.rows = header.offset_type == Type::int64 ? -1 : header.rows;
@@ -37,6 +27,28 @@ bool has_watchdog_row(const Job& job, Size heaviest_row) {
 }
 
 }  // namespace
+
+Workspace workspace_for(const Operands& operands) {
+    return {.value_type = operands.a.values.type,
+            .semiring = operands.semiring,
+            .rows = operands.a.rows};
+}
+
+BufferList counting_buffers(const Job& job, const Operands& operands) {
+    BufferList list = operands.held;
+    list.add(multiplier_buffers(job.slots().front(), workspace_for(operands)));
+    return list;
+}
+
+bool counts_in_one_tile([[maybe_unused]] Job& job, [[maybe_unused]] const Operands& operands) {
+    if constexpr (ANYSIZE_WITH_CUDA != 0) {
+        return counting_buffers(job, operands).bytes() <= job.slots().front().budget_bytes &&
+               !(has_watchdog_row(job, operands.b.entries()) &&
+                 has_watchdog_row(job,
+                                  gpu::survey(job.device(0), operands.a, operands.b).heaviest_row));
+    }
+    return false;
+}
 
 BufferList result_buffers(const CsrHeader& header) {
     BufferList list;
@@ -56,45 +68,48 @@ void require_result_room(Job& job, const Request& request, const CsrHeader& head
     }
 }
 
-std::optional<Outcome<Csr>> multiply_resident(Job& job, const Request& request,
-                                              const Operands& operands) {
+std::optional<Csr> count_and_fill(Job& job, const Request& request, const Operands& operands,
+                                  Multiplier& multiplier, BufferList& list) {
+    Device& device = job.device(0);
+    const Tile tile = operands.tile();
+    job.monitor().begin("Counting", tile.rows);
+    const CsrHeader header = request.header(multiplier.count(tile, true));
+    list.add(filling_buffers(header));
+    if (list.bytes() > device.slot().budget_bytes) {
+        require_result_room(job, request, header, list.bytes());
+        return {};
+    }
+    const Buffers buffers = device.reserve(filling_buffers(header));
+    Csr c{header.rows, header.cols, multiplier.offsets(), buffers.get(buffer_name::c.columns),
+          buffers.get(buffer_name::c.values)};
     if constexpr (ANYSIZE_WITH_CUDA != 0) {
-        Device& device = job.device(0);
-        const Size budget = device.slot().budget_bytes;
-        BufferList list = counting_buffers(job, operands);
-        if (list.bytes() > budget ||
-            (has_watchdog_row(job, operands.b.entries()) &&
-             has_watchdog_row(job, gpu::survey(device, operands.a, operands.b).heaviest_row))) {
-            return {};
-        }
-        const Workspace workspace = workspace_for(operands);
-        const auto multiplier = make_multiplier(
-            device, workspace, device.reserve(multiplier_buffers(device.slot(), workspace)));
-        const Tile tile{static_cast<int>(operands.a.rows), tile_operand(operands.a),
-                        tile_operand(operands.b)};
-        job.monitor().begin("Counting", tile.rows);
-        const CsrHeader header = request.header(multiplier->count(tile, true));
-
-        list.add(filling_buffers(header));
-        if (list.bytes() > budget) {
-            require_result_room(job, request, header, list.bytes());
-            return {};
-        }
-        const Buffers buffers = device.reserve(filling_buffers(header));
-        Csr c{header.rows, header.cols, multiplier->offsets(), buffers.get(buffer_name::c.columns),
-              buffers.get(buffer_name::c.values)};
         if (header.offset_type != Type::int64) {
             c.offsets = buffers.get(buffer_name::c.offsets);
-            gpu::convert_indices(device, multiplier->offsets().view(), c.offsets);
+            gpu::convert_indices(device, multiplier.offsets().view(), c.offsets);
         }
-        job.monitor().begin("Multiplying", tile.rows);
-        multiplier->fill(tile, {0, tile.rows, 0, c.columns, c.values}, true);
-
-        Report report = job.planned(larger(list, operands.peak), 1, 1);
-        report.counts["entries"] = header.entries;
-        return Outcome<Csr>{c, report};
     }
-    return {};
+    job.monitor().begin("Multiplying", tile.rows);
+    multiplier.fill(tile, {0, tile.rows, 0, c.columns, c.values}, true);
+    return c;
+}
+
+std::optional<Outcome<Csr>> multiply_resident(Job& job, const Request& request,
+                                              const Operands& operands) {
+    if (!counts_in_one_tile(job, operands)) {
+        return {};
+    }
+    Device& device = job.device(0);
+    BufferList list = counting_buffers(job, operands);
+    const Workspace workspace = workspace_for(operands);
+    const auto multiplier = make_multiplier(
+        device, workspace, device.reserve(multiplier_buffers(device.slot(), workspace)));
+    const std::optional<Csr> c = count_and_fill(job, request, operands, *multiplier, list);
+    if (!c) {
+        return {};
+    }
+    Report report = job.planned(larger(list, operands.peak), 1, 1);
+    report.counts["entries"] = c->entries();
+    return Outcome<Csr>{*c, report};
 }
 
 std::optional<Report> plan_resident(Job& job, const Request& request, const Operands& operands,

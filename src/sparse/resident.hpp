@@ -7,6 +7,20 @@
 
 namespace anysize::sparse {
 
+// For operands on the job's only GPU, as one tile.
+
+Workspace workspace_for(const Operands& operands);
+
+/// What the operands hold, and the multiplier's buffers.
+BufferList counting_buffers(const Job& job, const Operands& operands);
+
+/// Whether those fit, and no row is too long for a watchdog.
+bool counts_in_one_tile(Job& job, const Operands& operands);
+
+/// Adds C's buffers to `list`, and gives nothing if that then passes the budget.
+std::optional<Csr> count_and_fill(Job& job, const Request& request, const Operands& operands,
+                                  Multiplier& multiplier, BufferList& list);
+
 /// The fast path: operands on the GPU, one tile, and no survey. Gives nothing if the workspace
 /// does not fit beside C; then C is made on the host and uploaded.
 std::optional<Outcome<Csr>> multiply_resident(Job& job, const Request& request,

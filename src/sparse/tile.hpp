@@ -4,9 +4,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "anysize/sparse/csr.hpp"
-#include "runtime/complex.hpp"
 #include "runtime/device.hpp"
+#include "sparse/filters.hpp"
 
 namespace anysize::sparse {
 
@@ -46,6 +45,8 @@ struct Tile {
     int rows = 0;
     TileOperand a;
     TileOperand b;
+    Semiring semiring = Semiring::plus_times;
+    bool in_order = false;  ///< Each sum must take its products in the order of A's columns.
 };
 
 /// Rows [begin, end) of a counted tile, and where their entries go.
@@ -55,11 +56,13 @@ struct TileOutput {
     Size first_entry = 0;  ///< The tile's offset of row `begin`.
     Array columns;         ///< int32 or int64.
     Array values;
+    bool has_columns = false;  ///< They are right already, and only the values are written.
 };
 
 /// What sizes a multiplier's buffers.
 struct Workspace {
     Type value_type = Type::float64;
+    Semiring semiring = Semiring::plus_times;
     Size rows = 0;
     Size window = 0;  ///< Columns in each CPU thread's accumulator.
     int workers = 1;  ///< CPU threads.
@@ -81,6 +84,20 @@ public:
 
     /// Computes some rows of the tile that was counted last.
     virtual void fill(const Tile& tile, const TileOutput& output, bool advance) = 0;
+
+    /// With no count, writes what the filter keeps of each row to `top_k` places, in any order, and
+    /// how many those are to `offsets`. Returns false, having done nothing, if it has no such path.
+    virtual bool fill_top(const Tile& /*tile*/, const ValueFilter& /*filter*/,
+                          const Array& /*columns*/, const Array& /*values*/) {
+        return false;
+    }
+
+    /// What a count leaves outside the buffers. With it, and with those, a new multiplier can fill.
+    struct Memo {
+        bool has_team_rows = false;
+        Size mean_row_entries = 0;
+    };
+    Memo memo;
 
     /// int64, on the device.
     [[nodiscard]] const Array& offsets() const { return offsets_; }

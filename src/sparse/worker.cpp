@@ -8,13 +8,6 @@ namespace {
 
 namespace name = buffer_name;
 
-/// The most rows from `begin`, at least one, that have at most `entries` between them.
-Rows rows_within(const Size* offsets, Size begin, Size end, Size entries) {
-    const Size limit = offsets[begin] + std::min(entries, max_size - offsets[begin]);
-    const Size past = std::upper_bound(offsets + begin, offsets + end + 1, limit) - offsets;
-    return {begin, std::max(past - 1, begin + 1)};
-}
-
 }  // namespace
 
 Worker::Worker(Job& job, int index, const Operands& operands, const Plan& plan)
@@ -68,6 +61,8 @@ void Worker::load_panel(Rows panel) {
         whole_b_.value_or(CsrView{.offsets = inputs_.get(name::b.offsets).view(),
                                   .columns = inputs_.get(name::b.columns).view(),
                                   .values = inputs_.get(name::b.values).view()});
+    tile_.semiring = operands_->semiring;
+    tile_.in_order = operands_->reproducible;
     tile_.rows = static_cast<int>(panel.count());
     tile_.b = tile_operand(device_b);
     tile_.a = plan_.copies_a ? tile_operand(stage(a, panel, name::a))

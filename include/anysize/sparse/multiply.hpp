@@ -5,6 +5,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 
 #include "anysize/options.hpp"
 #include "anysize/report.hpp"
@@ -25,11 +27,31 @@ enum class Indices : std::uint8_t {
     only_32_bit,
 };
 
+/// The sum and the product, over stored entries. All but the first need real values. Minima and
+/// maxima propagate NaN. `or_and` gives 1 where two factors are not zero, else a stored 0.
+enum class Semiring : std::uint8_t { plus_times, min_plus, max_times, or_and };
+
 struct MultiplyOptions {
     bool transpose_a = false;
     bool transpose_b = false;
     Place result = Place::with_operands;  ///< On a GPU if either operand is.
     Indices indices = Indices::automatic;
+    Semiring semiring = Semiring::plus_times;
+    /// Adds in the order of A's columns, so that every run and split on one back end gives the same
+    /// bits.
+    bool reproducible = false;
+
+    // Filters, which apply in this order. With any of them, the whole product is never stored.
+
+    /// Keeps the places that it stores or, with `complement`, those that it does not.
+    std::optional<CsrView> mask{};
+    bool complement = false;
+    std::optional<double> threshold{};  ///< Keeps magnitudes of at least this, and NaN.
+    /// Keeps each row's largest values: NaN first, complex ones by magnitude, and the least under
+    /// `min_plus`. Ties go to the lower column.
+    std::optional<Size> top_k{};
+
+    [[nodiscard]] bool filters() const { return mask || threshold || top_k; }
 };
 
 /// The report's `counts` are `rows`, `cols`, `a_entries`, `b_entries` and `entries` (of C), and,
@@ -50,5 +72,43 @@ Report plan_multiply(const CsrView& a, const CsrView& b, const MultiplyOptions& 
 /// Plans for `writer`, which may refuse the lower bound on C's size. Nothing is written.
 Report plan_multiply(const CsrView& a, const CsrView& b, CsrWriter& writer,
                      const MultiplyOptions& how = {}, const Options& options = {});
+
+/// The entries that `multiply` would give. Without filters, no value is computed.
+Outcome<Size> count(const CsrView& a, const CsrView& b, const MultiplyOptions& how = {},
+                    const Options& options = {});
+
+/// A product that is analysed once, and then computed for many values in the same patterns.
+///
+/// The analysis is kept if the operands are in the memory of the one device that computes, and C
+/// fits there. Otherwise each call is an ordinary product that skips the checks.
+class Product {
+public:
+    /// Copies the patterns. `how` may have no filter.
+    Product(const CsrView& a, const CsrView& b, const MultiplyOptions& how = {},
+            const Options& options = {});
+
+    /// The values are in the order, and the place, of the operands' own. Results on a GPU share
+    /// their offsets and columns. Several threads may call it, and take turns.
+    [[nodiscard]] Outcome<Csr> multiply(const View& a_values, const View& b_values,
+                                        const Options& options = {}) const;
+
+    /// Of the analysis. Its `counts` have C's `entries`.
+    [[nodiscard]] const Report& report() const;
+
+private:
+    struct State;
+    std::shared_ptr<State> state_;
+};
+
+struct GalerkinOperand {
+    CsrView matrix;
+    bool transpose = false;
+};
+
+/// R · (A · P). The transposes of `how` are ignored, and its filters apply to the result. A plan
+/// cannot know the size of A · P, and so gives the budget as its bound.
+Outcome<Csr> galerkin(const GalerkinOperand& r, const GalerkinOperand& a, const GalerkinOperand& p,
+                      const MultiplyOptions& how = {}, const Options& options = {},
+                      bool plan_only = false);
 
 }  // namespace anysize::sparse

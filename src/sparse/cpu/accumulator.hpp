@@ -40,7 +40,9 @@ template <class V>
 class alignas(64) Accumulator {
 public:
     Accumulator(char* memory, const Workspace& workspace, Monitor& monitor)
-        : window_(static_cast<int>(workspace.window)), monitor_(&monitor) {
+        : window_(static_cast<int>(workspace.window)),
+          semiring_(workspace.semiring),
+          monitor_(&monitor) {
         const AccumulatorLayout layout(workspace);
         sums_ = reinterpret_cast<V*>(memory);
         stamps_ = reinterpret_cast<unsigned*>(memory + layout.stamps);
@@ -56,6 +58,27 @@ public:
     template <class Column>
     void fill(const Tile& tile, int row, Column* columns, V* values) {
         compute<true>(tile, row, columns, values);
+    }
+
+    /// The values of a row whose `entries` columns are known, with no marking and no sorting.
+    template <class Column>
+    void refill(const Tile& tile, int row, Column* columns, V* values, int entries) {
+        if (entries == 0 || columns[entries - 1] - columns[0] >= window_) {
+            fill(tile, row, columns, values);
+            return;
+        }
+        const auto low = static_cast<int>(columns[0]);
+        new_stamp(static_cast<int>(columns[entries - 1]) - low + 1);
+        Part part{.tile = &tile,
+                  .a_begin = tile.a.offsets[row],
+                  .a_end = tile.a.offsets[row + 1],
+                  .products = entries};
+        for_each_product<true>(part, [sums = sums_, low](int column, const auto& add_to) {
+            add_to(sums[column - low]);
+        });
+        for (int i = 0; i < entries; ++i) {
+            values[i] = std::exchange(sums_[columns[i] - low], empty_sum<V>(semiring_));
+        }
     }
 
 private:
@@ -110,11 +133,12 @@ private:
         return entries;
     }
 
-    /// Calls `visit(column, product)` for each product of the part.
+    /// Calls `visit(column, add_to)` for each product of the part. `add_to(sum)` adds it.
     template <bool with_values, class Visit>
     void for_each_product(Part& part, const Visit& visit) {
         const TileOperand a = part.tile->a;
         const TileOperand b = part.tile->b;
+        [[maybe_unused]] const Semiring semiring = semiring_;
         for (int i = part.a_begin; i < part.a_end; ++i) {
             const int* begin = b.columns + b.offsets[a.columns[i]];
             const int* end = b.columns + b.offsets[a.columns[i] + 1];
@@ -128,11 +152,12 @@ private:
                 const V scale = static_cast<const V*>(a.values)[i];
                 const V* value = static_cast<const V*>(b.values) + (begin - b.columns);
                 for (const int* column = begin; column < end; ++column, ++value) {
-                    visit(*column, scale * *value);
+                    visit(*column,
+                          [=](V& sum) { sum = add_product(semiring, sum, scale, *value); });
                 }
             } else {
                 for (const int* column = begin; column < end; ++column) {
-                    visit(*column, V{});
+                    visit(*column, [](V& /*sum*/) {});
                 }
             }
         }
@@ -151,7 +176,7 @@ private:
             ++stamp_;
         }
         if (places > ready_) {
-            std::fill(sums_ + ready_, sums_ + places, V{});
+            std::fill(sums_ + ready_, sums_ + places, empty_sum<V>(semiring_));
             std::fill(stamps_ + ready_, stamps_ + places, 0);
             std::fill(bits_ + (ready_ / word_bits), bits_ + ceil_div(places, word_bits), 0);
             std::fill_n(summary_, ceil_div(places, Size{word_bits} * word_bits), 0);
@@ -171,14 +196,14 @@ private:
         int entries = 0;
         const auto emit = [&](int index, int place) {
             columns[index] = low + place;
-            values[index] = std::exchange(sums[place], V{});
+            values[index] = std::exchange(sums[place], empty_sum<V>(semiring_));
         };
 
         if (2 * part.products >= span) {
-            for_each_product<with_values>(part, [=](int column, V product) {
+            for_each_product<with_values>(part, [=](int column, const auto& add_to) {
                 stamps[column - low] = stamp;
                 if constexpr (with_values) {
-                    sums[column - low] += product;
+                    add_to(sums[column - low]);
                 }
             });
             if constexpr (!with_values) {
@@ -194,11 +219,11 @@ private:
             return entries;
         }
 
-        for_each_product<with_values>(part, [=, &entries](int column, V product) {
+        for_each_product<with_values>(part, [=, &entries](int column, const auto& add_to) {
             const int place = column - low;
             if constexpr (with_values) {
                 list[entries] = place;
-                sums[place] += product;
+                add_to(sums[place]);
             }
             entries += static_cast<int>(std::exchange(stamps[place], stamp) != stamp);
         });
@@ -258,7 +283,7 @@ private:
             return place;
         };
         int entries = 0;
-        for_each_product<with_values>(part, [&](int column, V product) {
+        for_each_product<with_values>(part, [&](int column, const auto& add_to) {
             const unsigned place = place_of(column);
             if (std::exchange(stamps_[place], stamp) != stamp) {
                 list_[place] = column;
@@ -268,13 +293,14 @@ private:
                 ++entries;
             }
             if constexpr (with_values) {
-                sums_[place] += product;
+                add_to(sums_[place]);
             }
         });
         if constexpr (with_values) {
             std::sort(columns, columns + entries);
             for (int i = 0; i < entries; ++i) {
-                values[i] = std::exchange(sums_[place_of(static_cast<int>(columns[i]))], V{});
+                values[i] = std::exchange(sums_[place_of(static_cast<int>(columns[i]))],
+                                          empty_sum<V>(semiring_));
             }
         }
         return entries;
@@ -286,6 +312,7 @@ private:
     Word* bits_;
     Word* summary_;
     int window_;
+    Semiring semiring_;
     int ready_ = 0;
     unsigned stamp_ = 0;
     Size unpolled_ = 0;

@@ -43,7 +43,13 @@ public:
             for_each_row("fill rows", output.begin, output.end, advance,
                          [&](Accumulator<V>& accumulator, int row) {
                              const Size place = starts[row] - output.first_entry;
-                             accumulator.fill(tile, row, columns + place, values + place);
+                             if (output.has_columns) {
+                                 accumulator.refill(
+                                     tile, row, columns + place, values + place,
+                                     static_cast<int>(starts[row + 1] - starts[row]));
+                             } else {
+                                 accumulator.fill(tile, row, columns + place, values + place);
+                             }
                          });
         });
     }
@@ -77,9 +83,10 @@ Size accumulator_bytes(const Workspace& workspace) { return AccumulatorLayout(wo
 
 std::unique_ptr<Multiplier> make_multiplier(CpuDevice& device, const Workspace& workspace,
                                             const Buffers& buffers) {
-    return with_value<Complex>(workspace.value_type, [&]<class V>() -> std::unique_ptr<Multiplier> {
-        return std::make_unique<CpuMultiplier<V>>(device, workspace, buffers);
-    });
+    return with_ring_value(
+        workspace.value_type, workspace.semiring, [&]<class V>() -> std::unique_ptr<Multiplier> {
+            return std::make_unique<CpuMultiplier<V>>(device, workspace, buffers);
+        });
 }
 
 }  // namespace anysize::sparse::cpu

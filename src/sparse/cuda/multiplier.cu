@@ -4,8 +4,7 @@
 
 #include "runtime/cuda/arrays.hpp"
 #include "runtime/dispatch.hpp"
-#include "sparse/cuda/measure_rows.cuh"
-#include "sparse/cuda/team_rows.cuh"
+#include "sparse/cuda/top_rows.cuh"
 
 namespace anysize::sparse::gpu {
 namespace {
@@ -14,20 +13,22 @@ using cuda::CudaDevice;
 using cuda::Shape;
 
 struct TeamClass {
-    int threads;    ///< Of a team.
-    int block_kib;  ///< Shared memory, so that a whole number of blocks fill an H100's 228 KiB.
+    int threads;  ///< Of a team.
+    int blocks;   ///< That share an H100's multiprocessor, which sets their shared memory.
     int most_products;
 };
 
 /// Chosen on an H100 with the benchmark's matrices. Smaller cards cap the shared memory.
-constexpr std::array<TeamClass, team_classes> team_class_list{
-    {{warp_size, 14, 1 << 13},
-     {warp_size, 27, 1 << 13},
-     {warp_size, 44, 1 << 13},
-     {128, 27, 1 << 15},
-     {256, 55, 1 << 17},
-     {512, 112, 1 << 19},
-     {most_team_threads, 226, no_column}}};
+constexpr std::array<TeamClass, team_classes> team_class_list{{{warp_size, 15, 1 << 13},
+                                                               {warp_size, 8, 1 << 13},
+                                                               {warp_size, 7, 1 << 13},
+                                                               {warp_size, 5, 1 << 13},
+                                                               {128, 8, 1 << 15},
+                                                               {256, 4, 1 << 17},
+                                                               {512, 2, 1 << 19},
+                                                               {most_team_threads, 1, no_column}}};
+constexpr Size multiprocessor_bytes = 228 * kib;
+constexpr Size reserved_bytes_per_block = kib;
 constexpr int static_shared_bytes = 256;
 constexpr int binning_threads = 256;
 /// Each team should come back to the queue about this often, to even out the last rows.
@@ -47,8 +48,9 @@ __global__ void classify_rows(Tile tile, RowTables tables, ClassTable table, int
                 tables.classes[row] = short_row;
             } else {
                 tables.classes[row] =
-                    a_length == 1 ? 0
-                                  : table.choose(counting_bytes(extent, table), extent.products);
+                    a_length == 1
+                        ? 0
+                        : table.choose(tree_bytes_at_most(extent, table, false), extent.products);
             }
         });
 }
@@ -96,9 +98,10 @@ public:
                   buffers.get(queue_name).as<Queue>()} {
         table_.value_bytes = static_cast<int>(size_of(value_type));
         for (int c = 0; c < team_classes; ++c) {
+            const Size share = (multiprocessor_bytes / team_class_list[c].blocks / 128 * 128) -
+                               reserved_bytes_per_block;
             const int room =
-                std::min<Size>(team_class_list[c].block_kib * kib,
-                               profile().shared_bytes_per_block - static_shared_bytes) /
+                (std::min(share, profile().shared_bytes_per_block) - static_shared_bytes) /
                 teams_per_block(c);
             table_.arena_bytes[c] =
                 (room - (team_threads(c) * segment_bytes(table_.value_bytes))) / 16 * 16;
@@ -116,8 +119,8 @@ public:
         });
         // Summing is queued at once, so that a tile of short rows waits for the GPU only once.
         Queue queue = sum_offsets(tile, &tables_.queue->has_team_rows);
-        has_team_rows_ = queue.has_team_rows != 0;
-        if (has_team_rows_) {
+        memo.has_team_rows = queue.has_team_rows != 0;
+        if (memo.has_team_rows) {
             in_slices(0, tile.rows, [&](int begin, int end) {
                 device_->launch("classify rows", classify_rows,
                                 Shape::items(Size{end - begin} * lanes_per_measured_row), tile,
@@ -131,18 +134,49 @@ public:
                       });
             queue = sum_offsets(tile, nullptr);
         }
-        mean_row_entries_ = ceil_div(queue.entries, std::max(tile.rows, 1));
+        memo.mean_row_entries = ceil_div(queue.entries, std::max(tile.rows, 1));
         device_->monitor().advance(advance ? tile.rows : 0);
         return queue.entries;
     }
 
     void fill(const Tile& tile, const TileOutput& output, bool advance) override {
-        with_value<Complex>(value_type_, [&]<class V>() { fill_as<V>(tile, output); });
+        with_ring_value(value_type_, tile.semiring, [&]<class V>() { fill_as<V>(tile, output); });
         device_->finish();
         device_->monitor().advance(advance ? output.end - output.begin : 0);
     }
 
+    bool fill_top(const Tile& tile, const ValueFilter& filter, const Array& columns,
+                  const Array& values) override {
+        return with_ring_value(value_type_, tile.semiring, [&]<class V>() {
+            if constexpr (std::is_floating_point_v<V>) {
+                return fill_top_as<V>(tile, filter, columns.as<int>(), values.as<V>());
+            }
+            return false;
+        });
+    }
+
 private:
+    template <class V>
+    bool fill_top_as(const Tile& tile, const ValueFilter& filter, int* columns, V* values) {
+        clear_queue();
+        in_slices(0, tile.rows, [&](int begin, int end) {
+            device_->launch("classify rows for a top k", classify_top_rows,
+                            Shape::items(Size{end - begin} * lanes_per_measured_row), tile, tables_,
+                            table_, begin, end);
+        });
+        if (read_queue().has_huge_rows != 0) {
+            return false;
+        }
+        run_teams(0, tile.rows, sizeof(V),
+                  [&](bool is_block, const Shape& shape, const TeamWork& work) {
+                      device_->launch("fill top rows",
+                                      is_block ? fill_top_rows<V, true> : fill_top_rows<V, false>,
+                                      shape, tile, tables_, table_, work, filter, columns, values);
+                  });
+        device_->finish();
+        return true;
+    }
+
     [[nodiscard]] const DeviceProfile& profile() const { return device_->slot().profile; }
 
     static int teams_per_block(int c) {
@@ -228,13 +262,13 @@ private:
     template <class V>
     void fill_as(const Tile& tile, const TileOutput& output) {
         const Entries<V> out{output.columns.data(), output.values.as<V>(), output.first_entry,
-                             output.columns.type() == Type::int64};
+                             output.columns.type() == Type::int64, output.has_columns};
         // Room for a warp's rows if they are a little longer than the mean, in a few sizes.
         constexpr Size warps = short_row_threads / warp_size;
         constexpr Size entry_bytes = sizeof(V) + sizeof(int);
         const Size most =
             std::min<Size>(profile().shared_bytes_per_block, 48 * kib) / warps / entry_bytes;
-        const Size wanted = has_team_rows_ ? 0 : (mean_row_entries_ + 2) * warp_size;
+        const Size wanted = memo.has_team_rows ? 0 : (memo.mean_row_entries + 2) * warp_size;
         const auto staged =
             static_cast<int>(std::min(std::max<Size>(wanted, 256), most / warp_size * warp_size));
         in_slices(output.begin, output.end, [&](int begin, int end) {
@@ -242,7 +276,7 @@ private:
                             short_row_shape(end - begin, warps * staged * entry_bytes), tile,
                             tables_, begin, end, out, staged);
         });
-        if (has_team_rows_) {
+        if (memo.has_team_rows) {
             run_teams(output.begin, output.end, sizeof(V),
                       [&](bool is_block, const Shape& shape, const TeamWork& work) {
                           device_->launch(
@@ -258,8 +292,6 @@ private:
     Type value_type_;
     RowTables tables_;
     ClassTable table_{};
-    bool has_team_rows_ = false;
-    Size mean_row_entries_ = 0;
 };
 
 }  // namespace

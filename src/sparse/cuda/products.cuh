@@ -85,6 +85,7 @@ public:
           a_begin_(tile.a.offsets[row]),
           a_end_(tile.a.offsets[row + 1]) {}
 
+    [[nodiscard]] __device__ const Tile& tile() const { return tile_; }
     [[nodiscard]] __device__ int a_begin() const { return a_begin_; }
     [[nodiscard]] __device__ int a_length() const { return a_end_ - a_begin_; }
 
@@ -106,14 +107,88 @@ public:
             if (!loaded_) {
                 load(chunk);
             }
-            walk_chunk<with_values>(visit);
+            if (!with_values && fills_lanes(chunk)) {
+                walk_segments<false>(
+                    chunk, [&](int column, V /*scale*/, V value) { visit(column, value); });
+            } else {
+                walk_chunk<with_values>(visit);
+            }
             Team::sync();
         }
         loaded_ = a_length() <= Team::size();
     }
 
+    /// Calls `visit(column, a, b)` for one row of B after another, with the team in step between
+    /// them. No two threads then have one column, so sums need no atomics and have one order.
+    template <class Visit>
+    __device__ __forceinline__ void walk_in_order(const Visit& visit) {
+        for (int chunk = a_begin_; chunk < a_end_; chunk += Team::size()) {
+            if (!loaded_) {
+                load(chunk);
+            }
+            walk_segments<true>(chunk, visit);
+            Team::sync();
+        }
+        loaded_ = a_length() <= Team::size();
+    }
+
+    /// Whether rows of B with this many products between them keep enough of the team busy for
+    /// that to be quicker than atomics: three eighths of it, as measured on an H100.
+    [[nodiscard]] static __device__ bool are_long(int products, int rows) {
+        return Size{products} * 8 >= Size{rows} * Team::size() * 3;
+    }
+
 private:
     static constexpr int loads_in_flight = 4;
+
+    [[nodiscard]] __device__ int segments_from(int chunk) const {
+        return min(a_end_ - chunk, Team::size());
+    }
+
+    /// A row of B that nearly fills a warp needs no search for its products' segments.
+    [[nodiscard]] __device__ bool fills_lanes(int chunk) const {
+        const int lanes = segments_from(chunk) * warp_size;
+        return !is_block && total_ <= lanes && total_ * 8 >= lanes * 5;
+    }
+
+    template <bool with_values, class Visit>
+    __device__ __forceinline__ void walk_segments(int chunk, const Visit& visit) const {
+        const int segments = segments_from(chunk);
+        const auto* const b_values = static_cast<const V*>(tile_.b.values);
+        for (int first = 0, start = 0; first < segments; first += loads_in_flight) {
+            int entries[loads_in_flight];
+            int ends[loads_in_flight];
+            int columns[loads_in_flight];
+            V values[loads_in_flight] = {};
+            // A team has a multiple of this many segments, and those past the last are empty.
+#pragma unroll
+            for (int u = 0; u < loads_in_flight; ++u) {
+                entries[u] = bases_[first + u] + start + Team::rank();
+                start = ends_[first + u];
+                ends[u] = bases_[first + u] + start;
+                if (entries[u] < ends[u]) {
+                    columns[u] = __ldg(tile_.b.columns + entries[u]);
+                    if constexpr (with_values) {
+                        values[u] = b_values[entries[u]];
+                    }
+                }
+            }
+#pragma unroll
+            for (int u = 0; u < loads_in_flight; ++u) {
+                if (entries[u] < ends[u]) {
+                    const V scale = with_values ? scales_[first + u] : V{};
+                    visit(columns[u], scale, values[u]);
+#pragma unroll 1
+                    for (int i = entries[u] + Team::size(); i < ends[u]; i += Team::size()) {
+                        visit(__ldg(tile_.b.columns + i), scale, with_values ? b_values[i] : V{});
+                    }
+                }
+                if constexpr (with_values) {
+                    Team::sync();
+                }
+            }
+        }
+    }
 
     /// The first of B's entries [begin, end) whose column is above `column`.
     [[nodiscard]] __device__ int first_above(int begin, int end, int column) const {
@@ -205,7 +280,7 @@ private:
             for (int u = 0; u < loads_in_flight; ++u) {
                 if (columns[u] >= 0) {
                     if constexpr (with_values) {
-                        values[u] = scales_[segments[u]] * values[u];
+                        values[u] = product_of(tile_.semiring, scales_[segments[u]], values[u]);
                     }
                     visit(columns[u], values[u]);
                 }

@@ -35,15 +35,16 @@ __device__ inline int levels_for(int span, int products, const ClassTable& table
     return levels;
 }
 
-/// The most shared memory that counting a row can take. Its last level needs no ranks.
-__device__ inline Size counting_bytes(const RowExtent& extent, const ClassTable& table) {
+/// The most shared memory that a row's tree can take. Counting needs no `ranks` on its last level.
+__device__ inline Size tree_bytes_at_most(const RowExtent& extent, const ClassTable& table,
+                                          bool ranks) {
     const int span = extent.last - extent.first + 1;
     const int levels = levels_for(span, extent.products, table);
     Size bytes = 0;
     for (int height = levels; height > 0; --height) {
         const int words = height == levels ? words_at(span, height)
                                            : min(words_at(span, height), extent.products);
-        bytes += Size{sizeof(Node)} * (height == 1 ? (words + 1) / 2 : words);
+        bytes += Size{sizeof(Node)} * (height == 1 && !ranks ? (words + 1) / 2 : words);
     }
     return bytes;
 }
@@ -106,6 +107,30 @@ public:
     }
 
     [[nodiscard]] __device__ int rank_of(int column) const { return descend(column, levels_); }
+
+    /// The inverse of `rank_of`, by bisection on each level from the last.
+    [[nodiscard]] __device__ int column_of(int rank) const {
+        int offset = 0;
+        int index = rank;
+        int end = used_;
+        for (int height = 0; height < levels_; ++height) {
+            // The level that ends at `end` starts where the first node of the one above points.
+            int begin = 0;
+            for (int depth = 1; depth < levels_ - height; ++depth) {
+                begin = nodes_[begin].first;
+            }
+            int node = begin;
+            for (int past = end; past - node > 1;) {
+                const int middle = (node + past) / 2;
+                (nodes_[middle].first <= index ? node : past) = middle;
+            }
+            offset |= static_cast<int>(__fns(nodes_[node].bits, 0, index - nodes_[node].first + 1))
+                      << (bits_per_level * height);
+            index = node;
+            end = begin;
+        }
+        return low_ + offset + (index << (bits_per_level * levels_));
+    }
 
     /// Calls `emit(rank, column)` for each column of a tree of at most one level.
     template <class Emit>

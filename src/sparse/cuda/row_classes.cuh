@@ -18,7 +18,7 @@ using cuda::warp_size;
 
 inline constexpr int no_column = std::numeric_limits<int>::max();
 
-inline constexpr int team_classes = 7;
+inline constexpr int team_classes = 8;
 /// Marks in the array of classes, beside the team classes, which count from 0.
 inline constexpr std::uint8_t short_row = 0xFE;
 inline constexpr std::uint8_t unmeasured_row = 0xFD;
@@ -34,6 +34,7 @@ static_assert(sizeof(RowExtent) == ints_per_extent * sizeof(int));
 struct Queue {
     Size entries;
     int has_team_rows;
+    int has_huge_rows;  ///< For a top k: some may not fit in shared memory.
     unsigned sizes[team_classes];
     unsigned placed[team_classes];  ///< Rows put into the order so far.
     unsigned taken[team_classes];   ///< Rows that teams have started; may pass `sizes`.
@@ -73,8 +74,16 @@ struct Entries {
     V* values;
     Size first_entry;
     bool wide_columns;
+    bool has_columns;  ///< They are known, and are not written again.
+
+    [[nodiscard]] __device__ int column(Size place) const {
+        return static_cast<const int*>(columns)[wide_columns ? 2 * place : place];  // the low half
+    }
 
     __device__ void set_column(Size place, int column) const {
+        if (has_columns) {
+            return;
+        }
         if (wide_columns) {
             static_cast<Size*>(columns)[place] = column;
         } else {

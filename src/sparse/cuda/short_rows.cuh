@@ -68,11 +68,11 @@ __device__ __forceinline__ int merge_ways(const Tile& tile, int a_begin, int len
             }
         }
         if constexpr (has_values<V>) {
-            V sum{};
+            V sum = empty_sum<V>(tile.semiring);
 #pragma unroll
             for (int j = 0; j < ways; ++j) {
                 if (hit[j]) {
-                    sum += scale[j] * value[j];
+                    sum = add_product(tile.semiring, sum, scale[j], value[j]);
                 }
             }
             emit(entries, column, sum);

@@ -5,6 +5,8 @@
 // whose tree does not fit either is done in windows of columns, so no row needs global scratch.
 #pragma once
 
+#include <bit>
+
 #include "runtime/cuda/atomics.cuh"
 #include "sparse/cuda/rank_tree.cuh"
 
@@ -52,17 +54,18 @@ __device__ __forceinline__ void for_each_team_row(const Tile& tile, const TeamWo
     }
 }
 
-/// Builds the row's tree and calls `use()`, or does so for one window after another. Only the last
-/// class, which is of blocks, gets rows that need windows. Returns whether one tree held the row.
+/// Builds the row's tree, unless it `is_built`, and calls `use()`, or does so for one window after
+/// another. Only the last class, which is of blocks, gets rows that need windows. Returns whether
+/// one tree held the row.
 template <bool ranks, class Products, bool is_block, class Use>
 __device__ __forceinline__ bool for_each_window(Products& products, RankTree<is_block>& tree,
                                                 const RowExtent& extent, const ClassTable& table,
-                                                const Use& use) {
+                                                bool is_built, const Use& use) {
     const int whole_span = extent.last - extent.first + 1;
     int span = whole_span;
     for (int low = extent.first;;) {
-        if (!tree.template build<ranks>(products, low, span,
-                                        levels_for(span, extent.products, table))) {
+        if (!is_built && !tree.template build<ranks>(products, low, span,
+                                                     levels_for(span, extent.products, table))) {
             span = (span + 1) / 2;
         } else {
             use();
@@ -88,7 +91,7 @@ __global__ void __launch_bounds__(most_team_threads, 1)
         if (products.a_length() > 1) {
             RankTree<is_block> tree(arena, work.arena_bytes);
             entries = 0;
-            const bool whole = for_each_window<false>(products, tree, extent, table,
+            const bool whole = for_each_window<false>(products, tree, extent, table, false,
                                                       [&] { entries += tree.entries(); });
             const bool is_full = entries == extent.last - extent.first + 1;
             const int entry_bytes = table.value_bytes + (tree.levels() > 1 && !is_full ? 4 : 0);
@@ -103,24 +106,52 @@ __global__ void __launch_bounds__(most_team_threads, 1)
     });
 }
 
-/// Adds the products into `sums` by rank, and calls `found(rank, column)` for each.
+template <class V>
+__device__ void add_atomically(Semiring semiring, V* sum, V value) {
+    if constexpr (is_extremal<V>) {
+        using Word = std::conditional_t<sizeof(V) == 4, unsigned, unsigned long long>;
+        auto* word = reinterpret_cast<Word*>(sum);
+        // The first guess is the empty sum, so that every read is an atomic's.
+        for (Word seen = std::bit_cast<Word>(empty_sum<V>(semiring)), expected = ~seen;
+             seen != expected;) {
+            expected = seen;
+            seen = atomicCAS(word, expected,
+                             std::bit_cast<Word>(extreme(semiring, std::bit_cast<V>(seen), value)));
+        }
+    } else {
+        cuda::atomic_add(sum, value);
+    }
+}
+
+/// Adds a row's products into `sums` by rank, and calls `found(rank, column)` for each.
 template <bool is_block, class V, class Found>
 __device__ __forceinline__ void accumulate(Products<V, is_block>& products,
-                                           const RankTree<is_block>& tree, V* sums, bool distinct,
-                                           const Found& found) {
+                                           const RankTree<is_block>& tree, V* sums,
+                                           int row_products, const Found& found) {
     using Team = gpu::Team<is_block>;
+    const Semiring semiring = products.tile().semiring;
+    const bool distinct = tree.entries() == row_products;
     if (!distinct) {
         for (int i = Team::rank(); i < tree.entries(); i += Team::size()) {
-            sums[i] = V{};
+            sums[i] = empty_sum<V>(semiring);
         }
         Team::sync();
+    }
+    if (!distinct &&
+        (products.tile().in_order || products.are_long(row_products, products.a_length()))) {
+        products.walk_in_order([&](int column, V a, V b) {
+            const int rank = tree.rank_of(column);
+            sums[rank] = add_product(semiring, sums[rank], a, b);
+            found(rank, column);
+        });
+        return;
     }
     products.template walk<true>([&](int column, V product) {
         const int rank = tree.rank_of(column);
         if (distinct) {
             sums[rank] = product;
         } else {
-            cuda::atomic_add(sums + rank, product);
+            add_atomically(semiring, sums + rank, product);
         }
         found(rank, column);
     });
@@ -134,13 +165,13 @@ __device__ __forceinline__ void fill_window(Products<V, is_block>& products,
                                             Size place) {
     using Team = gpu::Team<is_block>;
     const int entries = tree.entries();
-    const bool distinct = entries == row_products;
-    const bool keeps_columns = tree.levels() > 1;  // a single level gives them back by itself
+    // A single level gives the columns back by itself.
+    const bool keeps_columns = tree.levels() > 1 && !out.has_columns;
     const int tree_bytes = align_16(tree.nodes() * static_cast<int>(sizeof(Node)));
     const Size sum_bytes = Size{entries} * (sizeof(V) + (keeps_columns ? 4 : 0));
 
     if (is_block && sum_bytes > arena_bytes - tree_bytes) {
-        accumulate(products, tree, out.values + place, distinct, [&](int rank, int column) {
+        accumulate(products, tree, out.values + place, row_products, [&](int rank, int column) {
             if (keeps_columns) {
                 out.set_column(place + rank, column);
             }
@@ -148,7 +179,7 @@ __device__ __forceinline__ void fill_window(Products<V, is_block>& products,
     } else {
         V* const sums = reinterpret_cast<V*>(arena + tree_bytes);
         int* const columns = reinterpret_cast<int*>(sums + entries);
-        accumulate(products, tree, sums, distinct, [&](int rank, int column) {
+        accumulate(products, tree, sums, row_products, [&](int rank, int column) {
             if (keeps_columns) {
                 columns[rank] = column;
             }
@@ -159,6 +190,10 @@ __device__ __forceinline__ void fill_window(Products<V, is_block>& products,
                 out.set_column(place + i, columns[i]);
             }
         }
+    }
+    if (out.has_columns) {
+        Team::sync();
+        return;
     }
     if (tree.levels() == 1 && entries <= (arena_bytes - tree_bytes) / 4) {
         // Through shared memory, since stores that each fill part of a sector are slow.
@@ -183,9 +218,27 @@ __device__ void copy_row(const Tile& tile, int a_entry, int entries, const Entri
     const V scale = static_cast<const V*>(tile.a.values)[a_entry];
     for (int i = Team<is_block>::rank(); i < entries; i += Team<is_block>::size()) {
         out.set_column(place + i, tile.b.columns[begin + i]);
-        out.values[place + i] = scale * static_cast<const V*>(tile.b.values)[begin + i];
+        out.values[place + i] =
+            product_of(tile.semiring, scale, static_cast<const V*>(tile.b.values)[begin + i]);
     }
 }
+
+/// The columns of a row of C, for a tree to walk in place of the products that gave them.
+template <bool is_block, class V>
+struct KnownColumns {
+    const Entries<V>& out;
+    Size place;
+    int count;
+
+    template <bool with_values, class Visit>
+    __device__ __forceinline__ void walk(const Visit& visit) const {
+#pragma unroll 4
+        for (int i = Team<is_block>::rank(); i < count; i += Team<is_block>::size()) {
+            visit(out.column(place + i), NoValue{});
+        }
+        Team<is_block>::sync();
+    }
+};
 
 template <class V, bool is_block>
 __global__ void __launch_bounds__(most_team_threads, 1)
@@ -193,20 +246,25 @@ __global__ void __launch_bounds__(most_team_threads, 1)
     for_each_team_row<V, is_block>(tile, work, [&](int row, auto& products, char* arena) {
         const RowExtent extent = tables.extents[row];
         const auto entries = static_cast<int>(tables.offsets[row + 1] - tables.offsets[row]);
+        const int span = extent.last - extent.first + 1;
         Size place = tables.offsets[row] - out.first_entry;
         RankTree<is_block> tree(arena, work.arena_bytes);
-        const auto fill = [&] {
-            fill_window(products, tree, extent.products, arena, work.arena_bytes, out, place);
-            place += tree.entries();
-        };
         if (products.a_length() == 1) {
             copy_row<is_block>(tile, products.a_begin(), entries, out, place);
-        } else if (entries == extent.last - extent.first + 1) {
-            tree.assume_full(extent.first, entries);
-            fill();
-        } else {
-            for_each_window<true>(products, tree, extent, table, fill);
+            return;
         }
+        bool is_built = entries == span;
+        if (is_built) {
+            tree.assume_full(extent.first, entries);
+        } else if (out.has_columns) {
+            KnownColumns<is_block, V> known{out, place, entries};
+            is_built = tree.template build<true>(known, extent.first, span,
+                                                 levels_for(span, extent.products, table));
+        }
+        for_each_window<true>(products, tree, extent, table, is_built, [&] {
+            fill_window(products, tree, extent.products, arena, work.arena_bytes, out, place);
+            place += tree.entries();
+        });
     });
 }
 

@@ -80,6 +80,24 @@ Matrix random_matrix(Random& random, Size rows, Size cols, double density, bool 
     return matrix;
 }
 
+std::pair<Matrix, Matrix> operands_with(const std::vector<RowKind>& kinds, bool complex) {
+    Random random(3);
+    Matrix a;
+    Matrix b;
+    for (const auto& [a_length, b_length, span] : kinds) {
+        const Size first_b_row = b.rows;
+        b.cols = std::max(b.cols, span + 5);
+        for (Size i = 0; i <= a_length; ++i) {
+            b.add_row(random, i == 2 ? 0 : b_length, 5, span, complex);
+        }
+        a.add_row(random, a_length, first_b_row, a_length + 1, complex);
+        a.add_row(random, a_length, first_b_row, a_length + 1, complex);
+        a.add_row(random, 0, 0, 0);
+    }
+    a.cols = b.rows;
+    return {a, b};
+}
+
 Matrix reference_product(const Matrix& a, const Matrix& b) {
     Matrix c{a.rows, b.cols};
     std::vector<Triple> products;

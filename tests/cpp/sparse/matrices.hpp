@@ -41,6 +41,15 @@ struct Matrix {
 /// Row lengths vary up to about twice `density * cols`.
 Matrix random_matrix(Random& random, Size rows, Size cols, double density, bool complex = false);
 
+struct RowKind {
+    Size a_length;
+    Size b_length;
+    Size span;
+};
+
+/// A product with two rows of each kind, between empty rows.
+std::pair<Matrix, Matrix> operands_with(const std::vector<RowKind>& kinds, bool complex);
+
 /// Lists every product, sorts them, and adds those in one place.
 Matrix reference_product(const Matrix& a, const Matrix& b);
 

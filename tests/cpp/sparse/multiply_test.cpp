@@ -10,31 +10,6 @@ using sparse::multiply;
 
 constexpr std::array value_types{Type::float32, Type::float64, Type::complex64, Type::complex128};
 
-struct RowKind {
-    Size a_length;
-    Size b_length;
-    Size span;
-};
-
-/// A product with two rows of each kind, between empty rows.
-std::pair<Matrix, Matrix> operands_with(const std::vector<RowKind>& kinds, bool complex) {
-    Random random(3);
-    Matrix a;
-    Matrix b;
-    for (const auto& [a_length, b_length, span] : kinds) {
-        const Size first_b_row = b.rows;
-        b.cols = std::max(b.cols, span + 5);
-        for (Size i = 0; i <= a_length; ++i) {
-            b.add_row(random, i == 2 ? 0 : b_length, 5, span, complex);
-        }
-        a.add_row(random, a_length, first_b_row, a_length + 1, complex);
-        a.add_row(random, a_length, first_b_row, a_length + 1, complex);
-        a.add_row(random, 0, 0, 0);
-    }
-    a.cols = b.rows;
-    return {a, b};
-}
-
 class Multiply : public OnBothBackEnds {
 protected:
     void check_kinds(const std::vector<RowKind>& kinds, Type type,

@@ -1,0 +1,332 @@
+#include "sparse/filtered.hpp"
+
+#include "sparse/back_ends.hpp"
+#include "sparse/kept.hpp"
+#include "sparse/resident.hpp"
+
+namespace anysize::sparse {
+namespace {
+
+/// Larger pieces are no faster.
+constexpr Size most_piece_entries = 1 << 26;
+constexpr std::string_view kept_offsets_name = "offsets of what is kept";
+constexpr BufferNames kept_names{kept_offsets_name, "columns that are kept",
+                                 "values that are kept"};
+
+/// The product that the driver streams, which no choice of indices limits.
+Request unfiltered(Request request) {
+    request.how.indices = Indices::automatic;
+    return request;
+}
+
+BufferList copy_buffers(const Operands& operands) {
+    BufferList list;
+    const auto add = [&](const CsrView& matrix, const BufferNames& names, bool with_values) {
+        list.add(names.offsets, Type::int32, matrix.offsets.size);
+        list.add(names.columns, Type::int32, matrix.entries());
+        list.add(names.values, matrix.values.type, with_values ? matrix.entries() : 0);
+    };
+    add(operands.a, buffer_name::a, true);
+    add(operands.shared ? CsrView{} : operands.b, buffer_name::b, true);
+    add(operands.mask, {"mask offsets", "mask columns", "mask values"}, false);
+    return list;
+}
+
+/// Operands in host memory, copied to the job's only GPU if they leave half of its budget free.
+std::optional<Operands> uploaded(Job& job, const Operands& operands) {
+    const DeviceSlot& slot = job.slots().front();
+    const auto fits_tile = [](const CsrView& matrix) {
+        return std::max({matrix.rows, matrix.cols, matrix.entries()}) <= tile_limit;
+    };
+    if (job.slots().size() != 1 || !slot.is_gpu() || !fits_tile(operands.a) ||
+        !fits_tile(operands.b) || !fits_tile(operands.mask) ||
+        copy_buffers(operands).bytes() > slot.budget_bytes / 2) {
+        return {};
+    }
+    Operands copies = operands;
+    copies.held = copy_buffers(operands);
+    const Buffers& buffers = copies.gpu_copies.emplace_back(job.device(0).reserve(copies.held));
+    auto spec = copies.held.begin();
+    for (CsrView* matrix : {&copies.a, &copies.b, &copies.mask}) {
+        for (View* part : {&matrix->offsets, &matrix->columns, &matrix->values}) {
+            const Array copy = buffers.get((spec++)->name);
+            if (copy.size() > 0) {
+                job.device(0).copy_in(*part, copy);
+            }
+            *part = copy.view();
+        }
+    }
+    copies.b = operands.shared ? copies.a : copies.b;
+    copies.a.values.type = copies.b.values.type = operands.a.values.type;
+    return copies;
+}
+
+BufferList cut_buffers(Size rows) {
+    BufferList list;
+    list.add(gpu::cuts_name, Type::byte, rows * gpu::cut_bytes);
+    list.add(kept_offsets_name, Type::int64, rows + 1);
+    return list;
+}
+
+BufferList entry_buffers(const BufferNames& names, Type value_type, Size entries) {
+    BufferList list;
+    list.add(names.columns, Type::int32, entries);
+    list.add(names.values, value_type, entries);
+    return list;
+}
+
+#if ANYSIZE_WITH_CUDA
+
+/// Filters a product whose operands are on the job's only GPU.
+class GpuSifter {
+public:
+    GpuSifter(Job& job, const Request& request, const Operands& operands)
+        : job_(&job),
+          device_(&job.device(0)),
+          request_(&request),
+          operands_(&operands),
+          type_(operands.a.values.type),
+          rows_(operands.a.rows),
+          list_(counting_buffers(job, operands)),
+          buffers_(device_->reserve(multiplier_buffers(device_->slot(), workspace_for(operands)))),
+          multiplier_(make_multiplier(*device_, workspace_for(operands), buffers_)) {}
+
+    [[nodiscard]] Report report() const {
+        return job_->planned(larger(peak_, operands_->peak), 1, std::max<Size>(tiles_, 1));
+    }
+
+    /// C on the GPU, with the indices of `header` for its size, if one pass can make it.
+    std::optional<Csr> in_one_pass(const std::function<CsrHeader(Size)>& header) {
+        const MultiplyOptions& how = request_->how;
+        const Size k = how.top_k.value_or(0);
+        if (how.mask || k == 0 || k > gpu::most_fused_top_k) {
+            return {};
+        }
+        const BufferList places = entry_buffers(kept_names, type_, rows_ * k);
+        BufferList most = places;
+        most.add(result_buffers({rows_, 0, rows_ * k, Type::int64, Type::int64, type_}));
+        if (!fits(most)) {
+            return {};
+        }
+        job_->monitor().begin("Multiplying", 0);
+        const Buffers unpacked = device_->reserve(places);
+        const Array columns = unpacked.get(kept_names.columns);
+        const Array values = unpacked.get(kept_names.values);
+        if (!multiplier_->fill_top(operands_->tile(), ValueFilter(how), columns, values)) {
+            return {};
+        }
+        const CsrHeader shape = header(gpu::sum_top_counts(*device_, rows_, buffers_));
+        const Buffers packed = device_->reserve(result_buffers(shape));
+        Csr c{shape.rows, shape.cols, packed.get(buffer_name::c.offsets),
+              packed.get(buffer_name::c.columns), packed.get(buffer_name::c.values)};
+        gpu::pack_top(*device_, rows_, k, multiplier_->offsets(), columns, values, c);
+        return c;
+    }
+
+    /// Returns false, with nothing kept, if a row has no room.
+    bool in_pieces(Kept& kept) {
+        const Tile tile = operands_->tile();
+        job_->monitor().begin("Counting", rows_);
+        const Size entries = multiplier_->count(tile, true);
+        const Array starts = downloaded(multiplier_->offsets());
+        const Size* offsets = starts.as<Size>();
+        Size longest = 0;
+        for (Size row = 0; row < rows_; ++row) {
+            longest = std::max(longest, offsets[row + 1] - offsets[row]);
+        }
+        const auto buffers_for = [&](Size count) {
+            BufferList list = cut_buffers(rows_);
+            list.add(entry_buffers(buffer_name::c, type_, count));
+            list.add(entry_buffers(kept_names, type_, count));
+            return list;
+        };
+        const Size capacity =
+            largest_that_fits(longest, std::min(entries, most_piece_entries), [&](Size count) {
+                return list_.bytes() + buffers_for(count).bytes() <= device_->slot().budget_bytes;
+            });
+        if (!fits(buffers_for(capacity))) {
+            return false;
+        }
+        Buffers buffers = device_->reserve(buffers_for(capacity));
+        for (const std::string_view name : {gpu::queue_name, gpu::scan_name}) {
+            buffers.add(name, buffers_.get(name));
+        }
+        job_->monitor().begin("Multiplying", rows_);
+        for (Size row = 0; row < rows_; ++tiles_) {
+            const Rows part = rows_within(offsets, row, rows_, capacity);
+            const TileOutput output{static_cast<int>(part.begin), static_cast<int>(part.end),
+                                    offsets[row], buffers.get(buffer_name::c.columns),
+                                    buffers.get(buffer_name::c.values)};
+            multiplier_->fill(tile, output, true);
+            const gpu::Piece piece{output.begin,
+                                   output.end,
+                                   multiplier_->offsets().as<Size>(),
+                                   output.columns.as<int>(),
+                                   output.values.data(),
+                                   type_};
+            const Array places = buffers.get(kept_offsets_name).slice(0, part.count() + 1);
+            const Size count =
+                gpu::select(*device_, piece, request_->how, operands_->mask, buffers, places);
+            const Csr left{part.count(), 0, places, buffers.get(kept_names.columns).slice(0, count),
+                           buffers.get(kept_names.values).slice(0, count)};
+            gpu::compact(*device_, piece, request_->how, operands_->mask, buffers, places,
+                         left.columns, left.values);
+            download(left, kept);
+            row = part.end;
+        }
+        return true;
+    }
+
+    /// The offsets of `rows` are int64.
+    void download(const Csr& rows, Kept& kept) const {
+        const Array offsets = downloaded(rows.offsets);
+        if (const Window window =
+                kept.append({offsets.as<Size>(), static_cast<std::size_t>(offsets.size())});
+            window.values.size() > 0) {
+            device_->copy_out(rows.columns.view(), window.columns);
+            device_->copy_out(rows.values.view(), window.values);
+        }
+        HostMemory::trim();
+    }
+
+private:
+    /// Whether `more` fits beside the operands and the multiplier. If so, the report covers it.
+    bool fits(const BufferList& more) {
+        BufferList all = list_;
+        all.add(more);
+        const bool has_room = all.bytes() <= device_->slot().budget_bytes;
+        peak_ = has_room ? larger(peak_, all) : peak_;
+        return has_room;
+    }
+
+    [[nodiscard]] Array downloaded(const Array& offsets) const {
+        Array copy = job_->host().allocate("a piece's offsets", Type::int64, offsets.size());
+        device_->copy_out(offsets.view(), copy);
+        return copy;
+    }
+
+    Job* job_;
+    Device* device_;
+    const Request* request_;
+    const Operands* operands_;
+    Type type_;
+    Size rows_;
+    BufferList list_;
+    BufferList peak_;
+    Buffers buffers_;
+    std::unique_ptr<Multiplier> multiplier_;
+    Size tiles_ = 0;
+};
+
+/// Gives the report, and C too if that stays on the GPU without passing through `kept`.
+std::optional<Outcome<std::optional<Csr>>> sift_on_gpu(Job& job, const Request& request,
+                                                       const Operands& operands, bool to_gpu,
+                                                       const std::function<Kept&()>& kept) {
+    if (!counts_in_one_tile(job, operands)) {
+        return {};
+    }
+    GpuSifter sifter(job, request, operands);
+    const std::optional<Csr> c = sifter.in_one_pass([&](Size entries) {
+        CsrHeader header = request.header(entries);
+        header.offset_type = to_gpu ? header.offset_type : Type::int64;
+        return header;
+    });
+    if (c && !to_gpu) {
+        sifter.download(*c, kept());
+    } else if (!c && !sifter.in_pieces(kept())) {
+        return {};
+    }
+    return {{to_gpu ? c : std::nullopt, sifter.report()}};
+}
+
+#else
+
+std::optional<Outcome<std::optional<Csr>>> sift_on_gpu(Job& /*job*/, const Request& /*request*/,
+                                                       const Operands& /*operands*/,
+                                                       bool /*to_gpu*/,
+                                                       const std::function<Kept&()>& /*kept*/) {
+    return {};
+}
+
+#endif
+
+}  // namespace
+
+Outcome<Csr> multiply_filtered(Job& job, const Request& request, CsrWriter* writer,
+                               bool only_counts) {
+    const bool to_gpu = writer == nullptr && !only_counts && request.wants_gpu_result();
+    std::optional<Kept> store;
+    const auto kept = [&]() -> Kept& {
+        return store ? *store : store.emplace(job, request, only_counts);
+    };
+    std::optional<Outcome<std::optional<Csr>>> sifted;
+    bool tried_gpu = false;
+    if (const auto operands = prepare_on_gpu(request, job)) {
+        sifted = sift_on_gpu(job, request, *operands, to_gpu, kept);
+        tried_gpu = true;
+    }
+    if (!sifted) {
+        job.close_devices();
+        const Operands operands = prepare_on_host(request, job);
+        if (const auto copies = tried_gpu ? std::nullopt : uploaded(job, operands)) {
+            sifted = sift_on_gpu(job, request, *copies, to_gpu, kept);
+        }
+        if (!sifted) {
+            job.close_devices();
+            const Request whole = unfiltered(request);
+            Sieve sieve(request.how, operands, kept());
+            Destination destination(job, &sieve);
+            sifted = {std::nullopt, Driver(job, whole, operands, destination).run().report};
+        }
+    }
+    Outcome<Csr> outcome{sifted->value ? *sifted->value : kept().finish(writer), sifted->report};
+    outcome.report.counts["entries"] = sifted->value ? sifted->value->entries() : kept().entries();
+    if (to_gpu && !sifted->value) {
+        upload_result(job, request, outcome);
+    }
+    return outcome;
+}
+
+Report plan_filtered(Job& job, const Request& request, bool streamed) {
+    const Operands operands = prepare_on_host(request, job);
+    const Request whole = unfiltered(request);
+    Destination destination = Destination::for_plan(job, true);
+    const Driver driver(job, whole, operands, destination);
+    const Problem& problem = driver.problem();
+    const MultiplyOptions& how = request.how;
+    const Size most = std::min({problem.entries_at_most,
+                                capped_mul(problem.rows, how.top_k.value_or(max_size), max_size),
+                                how.mask && !how.complement ? operands.mask.entries() : max_size});
+    const CsrHeader header = request.header_at_most(most);
+    Report report = driver.planned();
+    const BufferList streaming = driver.buffers(problem.entries_at_most);
+    job.plan_host(report, streaming.bytes(),
+                  checked_add(driver.array_bytes(),
+                              capped_mul(bytes_of(header), streamed ? 2 : 3, max_size / 2)));
+    if (job.slots().front().is_gpu()) {
+        BufferList list = copy_buffers(operands);
+        list.add(multiplier_buffers(job.slots().front(), workspace_for(operands)));
+        list.add(cut_buffers(problem.rows));
+        const Size piece =
+            std::max({std::min(problem.entries_at_most, most_piece_entries),
+                      std::min(problem.heaviest_row, problem.cols),
+                      problem.rows * std::min(how.top_k.value_or(0), gpu::most_fused_top_k)});
+        list.add(entry_buffers(kept_names, problem.value_type, piece));
+        list.add(result_buffers(
+            {problem.rows, 0, std::max(piece, !streamed && request.wants_gpu_result() ? most : 0),
+             Type::int64, Type::int64, problem.value_type}));
+        if (request.operand_gpu() != on_host) {
+            list.add("room to sort the operands", Type::byte, 3 * copy_buffers(operands).bytes());
+        }
+        if (list.bytes() > report.budget_bytes) {
+            list = {};
+            list.add("the operands and pieces of C", Type::byte, report.budget_bytes / 256 * 256);
+        }
+        include_stage(report, list);
+    }
+    report.counts = {
+        {"products", problem.products}, {"entries_at_least", 0}, {"entries_at_most", most}};
+    return report;
+}
+
+}  // namespace anysize::sparse

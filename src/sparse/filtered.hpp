@@ -1,0 +1,18 @@
+// Products with a mask, a threshold or a top k, which are never stored whole.
+//
+// If the operands fit on a GPU, C is made and filtered there in pieces, or for a small k in one
+// pass. Otherwise the driver streams its rows, however they were split, through a sieve on the
+// host.
+#pragma once
+
+#include "sparse/operands.hpp"
+
+namespace anysize::sparse {
+
+/// If it only counts, the value is empty, and the report has the `entries`.
+Outcome<Csr> multiply_filtered(Job& job, const Request& request, CsrWriter* writer,
+                               bool only_counts);
+
+Report plan_filtered(Job& job, const Request& request, bool streamed);
+
+}  // namespace anysize::sparse

@@ -1,0 +1,79 @@
+// R · (A · P), as two products.
+#include "sparse/operands.hpp"
+
+namespace anysize::sparse {
+namespace {
+
+/// A · P stays with its operands if half of a set budget holds it, and otherwise waits on the host.
+Outcome<Csr> inner_product(const CsrView& a, const CsrView& p, MultiplyOptions how,
+                           const Options& options) {
+    if (a.offsets.gpu != on_host || p.offsets.gpu != on_host) {
+        Options half = options;
+        half.memory = options.memory ? std::optional(ceil_div(*options.memory, 2)) : std::nullopt;
+        try {
+            return multiply(a, p, how, half);
+        } catch (const DoesNotFit&) {
+            how.result = Place::host;
+        }
+    }
+    return multiply(a, p, how, options);
+}
+
+}  // namespace
+
+Outcome<Csr> galerkin(const GalerkinOperand& r, const GalerkinOperand& a, const GalerkinOperand& p,
+                      const MultiplyOptions& how, const Options& options, bool plan_only) {
+    const MultiplyOptions inner{.transpose_a = a.transpose,
+                                .transpose_b = p.transpose,
+                                .semiring = how.semiring,
+                                .reproducible = how.reproducible};
+    MultiplyOptions outer = how;
+    outer.transpose_a = r.transpose;
+    outer.transpose_b = false;
+    const Request first(a.matrix, p.matrix, inner, !plan_only);
+    const CsrHeader middle = first.header(0);
+    const Size r_cols = r.transpose ? r.matrix.rows : r.matrix.cols;
+    if (r_cols != middle.rows) {
+        throw InvalidInput(fmt::format(
+            "The shapes do not match: R has {} columns, and A has {} rows.", r_cols, middle.rows));
+    }
+    check_choices(outer,
+                  {.rows = r.transpose ? r.matrix.cols : r.matrix.rows,
+                   .cols = middle.cols,
+                   .value_type = common_value_type(r.matrix.values.type, middle.value_type)});
+    if (plan_only) {
+        Report report = plan_multiply(a.matrix, p.matrix, inner, options, true);
+        report.buffers = {{"both products, at most", report.planned_bytes = report.budget_bytes}};
+        report.counts.clear();
+        return {{}, report};
+    }
+    if (how.result == Place::with_operands && first.operand_gpu() != on_host) {
+        outer.result = Place::gpu;
+    }
+    const auto [product, before] = inner_product(a.matrix, p.matrix, inner, options);
+    const Size held =
+        product.offsets.gpu() != on_host
+            ? product.offsets.bytes() + product.columns.bytes() + product.values.bytes()
+            : 0;
+    Options rest = options;
+    rest.memory = options.memory ? std::optional(*options.memory - held) : std::nullopt;
+    Outcome<Csr> outcome = multiply(r.matrix, product.view(), outer, rest);
+    Report& report = outcome.report;
+    if (held > 0) {
+        report.buffers.push_back({"A times P", held});
+    }
+    report.budget_bytes += held;
+    report.planned_bytes += held;
+    if (before.planned_bytes > report.planned_bytes) {
+        report.planned_bytes = before.planned_bytes;
+        report.buffers = before.buffers;
+    }
+    report.peak_bytes = std::max(*before.peak_bytes, *report.peak_bytes + held);
+    report.host_bytes += before.host_bytes;
+    report.disk_bytes += before.disk_bytes;
+    report.tiles += before.tiles;
+    *report.seconds += *before.seconds;
+    return outcome;
+}
+
+}  // namespace anysize::sparse
