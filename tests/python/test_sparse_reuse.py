@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import anysize
-from anysize.sparse import Product, galerkin, multiply, save
+from anysize.sparse import Matrix, Product, galerkin, multiply, save
 from sparse_model import (
     SEMIRINGS,
     SIZE_CLASSES,
@@ -123,9 +123,19 @@ def test_files_and_dense_arrays_give_values(device, tmp_path):
     product = Product(save(tmp_path / "a.mtx", A), B, device=device)
     assert_equal(product(save(tmp_path / "new.mtx", new)), model(new, B))
     every_other = anysize.dense.Array(new.data.repeat(2), device=device)[::2]
-    a = A if device == "cpu" else anysize.sparse.Matrix(A, device=device)
+    a = A if device == "cpu" else Matrix(A, device=device)
     c = Product(a, B, device=device, result="host")(every_other)
     assert_equal(c, model(new, B))
+
+
+def test_a_matrix_lends_its_settings_and_its_kind(device):
+    held, new = Matrix(A, device=device, memory="1MiB"), refilled(A, 7)
+    product = Product(held, Matrix(B, device=device))
+
+    assert_equal(product(Matrix(new, device=device)).to_scipy(), model(new, B))
+    assert_within_budget(anysize.last_run(), 1 << 20)
+    assert_equal(galerkin(B, B, held, mask=held).to_scipy(), model(B, model(B, A), mask=A))
+    assert_within_budget(anysize.last_run(), 1 << 20)
 
 
 def moved():

@@ -14,6 +14,8 @@ from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._host import CHUNK, Staging, to_numpy
 
+_SEQUENCE, _INTEGER = (tuple, list), (int, np.integer)
+
 Shape = tuple[int, int]
 Origin = Literal[
     "file",
@@ -49,10 +51,11 @@ class Operand(NamedTuple):
 
 
 def to_shape(shape: Any) -> Shape:
-    if not isinstance(shape, tuple | list) or len(shape) != 2:
+    if not isinstance(shape, _SEQUENCE) or len(shape) != 2:
         raise InvalidInput(f"Its shape is {shape}. Give a matrix with two dimensions.")
-    if not all(isinstance(n, int | np.integer) and 0 <= n < 2**63 - 1 for n in shape):
-        raise InvalidInput(f"Its shape is {shape}. Give two whole numbers from 0 up.")
+    for extent in shape:
+        if not (isinstance(extent, _INTEGER) and 0 <= extent < 2**63 - 1):
+            raise InvalidInput(f"Its shape is {shape}. Give two whole numbers from 0 up.")
     return int(shape[0]), int(shape[1])
 
 

@@ -87,7 +87,7 @@ def to_operand(value: Any, name: str, staging: Staging, validate: bool = True) -
             )
     except InvalidInput as error:
         raise InvalidInput(f"{name} cannot be used. {error}") from None
-    return operand._replace(origin=origin)
+    return Operand(operand.matrix, operand.transposed, origin)
 
 
 def to_mask(value: Any, staging: Staging, validate: bool) -> _core.Csr:
