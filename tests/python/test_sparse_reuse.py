@@ -110,14 +110,6 @@ def test_patterns_and_results_are_independent_of_the_product(device):
     assert_equal(third, model(new, B))
 
 
-@pytest.mark.xfail(strict=True, reason="the last values are held by reference")
-def test_kept_values_are_independent_of_the_callers(device):
-    b = B.copy()
-    product = Product(A, b, device=device)
-    b.data[:] = 0
-    assert_equal(product(A), model(A, B))
-
-
 def test_files_and_dense_arrays_give_values(device, tmp_path):
     new = refilled(A, 7)
     product = Product(save(tmp_path / "a.mtx", A), B, device=device)

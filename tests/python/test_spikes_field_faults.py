@@ -133,8 +133,8 @@ def test_a_channel_count_that_does_not_divide_the_file(tmp_path):
 PROGRAM = """
 import sys
 import anysize
-result = anysize.spikes.sort(sys.argv[1], rate=30000, channels=4, end=float(sys.argv[2]), device="cpu",
-                             host_memory="16MB", out=sys.argv[3])
+result = anysize.spikes.sort(sys.argv[1], rate=30000, channels=4, end=float(sys.argv[2]),
+                             device="cpu", host_memory="16MB", out=sys.argv[3])
 print(len(result.times), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "sparse/tile.hpp"
+#include "sparse/cpu/shortcuts.hpp"
 
 namespace anysize::sparse::cpu {
 
@@ -87,6 +87,8 @@ private:
     static constexpr int no_column = std::numeric_limits<int>::max();
     /// Up to here, counting each column's rank is quicker than sorting through the bitmap.
     static constexpr int most_ranked = 24;
+    /// With more columns than this for each product, a window mostly misses the cache.
+    static constexpr Size least_spread = 64;
     static constexpr Size products_per_poll = 1 << 22;
 
     /// The part of a row within columns [low, high].
@@ -108,6 +110,10 @@ private:
             const int begin = tile.b.offsets[tile.a.columns[i]];
             const int end = tile.b.offsets[tile.a.columns[i] + 1];
             if (begin < end) {
+                if constexpr (with_values) {
+                    __builtin_prefetch(static_cast<const V*>(tile.b.values) + begin);
+                    __builtin_prefetch(static_cast<const V*>(tile.b.values) + end - 1);
+                }
                 part.products += end - begin;
                 part.low = std::min(part.low, tile.b.columns[begin]);
                 part.high = std::max(part.high, tile.b.columns[end - 1]);
@@ -115,6 +121,17 @@ private:
         }
         if (part.products == 0) {
             return 0;
+        }
+        if constexpr (with_values) {
+            if (part.products > most_ranked && part.products <= most_listed_products &&
+                part.high - part.low > least_spread * part.products) {
+                if (const int entries =
+                        sort_and_add(tile, part.a_begin, part.a_end, part.low, part.high,
+                                     static_cast<int>(part.products), columns, values);
+                    entries >= 0) {
+                    return entries;
+                }
+            }
         }
         if (part.high - part.low < window_) {
             return in_window<with_values>(part, columns, values);

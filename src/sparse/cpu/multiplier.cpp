@@ -27,8 +27,10 @@ public:
     Size count(const Tile& tile, bool advance) override {
         Size* sizes = offsets().template as<Size>();
         for_each_row("count rows", 0, tile.rows, advance,
-                     [&](Accumulator<V>& accumulator, int row) {
-                         sizes[row + 1] = accumulator.count(tile, row);
+                     [&](Accumulator<V>& accumulator, int row, bool is_first) {
+                         sizes[row + 1] = !is_first && shift_from_row_before(tile, row) >= 0
+                                              ? sizes[row]
+                                              : accumulator.count(tile, row);
                      });
         sizes[0] = 0;
         std::partial_sum(sizes, sizes + tile.rows + 1, sizes);
@@ -41,20 +43,28 @@ public:
             auto* columns = output.columns.as<Column>();
             V* values = output.values.as<V>();
             for_each_row("fill rows", output.begin, output.end, advance,
-                         [&](Accumulator<V>& accumulator, int row) {
+                         [&](Accumulator<V>& accumulator, int row, bool is_first) {
                              const Size place = starts[row] - output.first_entry;
-                             if (output.has_columns) {
-                                 accumulator.refill(
-                                     tile, row, columns + place, values + place,
-                                     static_cast<int>(starts[row + 1] - starts[row]));
+                             const auto entries = static_cast<int>(starts[row + 1] - starts[row]);
+                             Column* own = columns + place;
+                             const bool may_repeat = !output.has_columns && !is_first &&
+                                                     starts[row] - starts[row - 1] == entries;
+                             const int shift = may_repeat ? shift_from_row_before(tile, row) : -1;
+                             if (shift >= 0) {
+                                 std::transform(own - entries, own, own,
+                                                [=](Column column) { return column + shift; });
+                             }
+                             if (shift >= 0 || output.has_columns) {
+                                 accumulator.refill(tile, row, own, values + place, entries);
                              } else {
-                                 accumulator.fill(tile, row, columns + place, values + place);
+                                 accumulator.fill(tile, row, own, values + place);
                              }
                          });
         });
     }
 
 private:
+    /// A thread has done the row before, unless `visit` is told that this is its first.
     template <class Visit>
     void for_each_row(std::string_view name, int begin, int end, bool advance, const Visit& visit) {
         const auto workers = static_cast<int>(accumulators_.size());
@@ -64,7 +74,7 @@ private:
             const Size first = begin + (task * step);
             const Size last = std::min<Size>(end, first + step);
             for (Size row = first; row < last; ++row) {
-                visit(accumulators_[worker], static_cast<int>(row));
+                visit(accumulators_[worker], static_cast<int>(row), row == first);
             }
             if (advance) {
                 device_->monitor().advance(last - first);

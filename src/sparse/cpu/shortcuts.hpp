@@ -1,0 +1,117 @@
+// Two kinds of row that need no window: one whose pattern repeats that of the row before, and one
+// with a few scattered products.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <numeric>
+
+#include "sparse/tile.hpp"
+
+namespace anysize::sparse::cpu {
+
+/// Whether the `length` columns at `row` are the `length` before them, plus `shift`.
+inline bool follows(const int* row, int length, int shift) {
+    int differences = 0;
+    for (int i = 0; i < length; ++i) {
+        differences |= (row[i] - row[i - length]) ^ shift;
+    }
+    return differences == 0;
+}
+
+/// 0 if this row of C has the columns of the one before, as within the blocks of a system of
+/// equations; 1 if it has each of them plus 1, as along a line of a grid; else -1.
+inline int shift_from_row_before(const Tile& tile, int row) {
+    const int begin = tile.a.offsets[row];
+    const int length = tile.a.offsets[row + 1] - begin;
+    if (length == 0 || begin - tile.a.offsets[row - 1] != length) {
+        return -1;
+    }
+    const int* columns = tile.a.columns + begin;
+    const int shift = columns[0] - columns[-length];
+    if (shift < 0 || shift > 1 || !follows(columns, length, shift)) {
+        return -1;
+    }
+    for (int i = 0; i < length && shift == 1; ++i) {
+        const int first = tile.b.offsets[columns[i]];
+        const int count = tile.b.offsets[columns[i] + 1] - first;
+        if (first - tile.b.offsets[columns[i] - 1] != count ||
+            !follows(tile.b.columns + first, count, 1)) {
+            return -1;
+        }
+    }
+    return shift;
+}
+
+inline constexpr int most_listed_products = 1024;
+
+/// Lists a row's products, deals them into buckets by column, and finishes the order by insertion.
+/// Returns the row's entries, or -1, with nothing written, if a bucket is too full for that.
+template <class V, class Column>
+int sort_and_add(const Tile& tile, int a_begin, int a_end, int low, int high, int products,
+                 Column* columns, V* values) {
+    constexpr int fullest_bucket = 24;
+    constexpr unsigned index_bits = std::bit_width(unsigned{most_listed_products} - 1);
+    // A key is a column above the product's number, so that equal columns keep their order.
+    std::uint64_t listed[most_listed_products + 1];
+    std::uint64_t dealt[most_listed_products + 1];
+    int a_entries[most_listed_products];
+    int b_entries[most_listed_products];
+    std::uint64_t* keys = listed + 1;
+    int count = 0;
+    for (int i = a_begin; i < a_end; ++i) {
+        const int end = tile.b.offsets[tile.a.columns[i] + 1];
+        for (int j = tile.b.offsets[tile.a.columns[i]]; j < end; ++j, ++count) {
+            keys[count] = (static_cast<std::uint64_t>(tile.b.columns[j] - low) << index_bits) |
+                          static_cast<unsigned>(count);
+            a_entries[count] = i;
+            b_entries[count] = j;
+        }
+    }
+    if (products > fullest_bucket) {
+        const auto span = static_cast<unsigned>(high - low);
+        const unsigned shift =
+            index_bits + std::max<int>(std::bit_width(span) - std::bit_width(2U * products), 0);
+        const int buckets = static_cast<int>((std::uint64_t{span} << index_bits) >> shift) + 1;
+        std::uint16_t starts[4 * most_listed_products];
+        std::fill_n(starts, buckets, 0);
+        int fullest = 0;
+        for (int i = 0; i < products; ++i) {
+            fullest = std::max<int>(fullest, ++starts[keys[i] >> shift]);
+        }
+        if (fullest > fullest_bucket) {
+            return -1;
+        }
+        std::exclusive_scan(starts, starts + buckets, starts, std::uint16_t{0});
+        for (int i = 0; i < products; ++i) {
+            dealt[1 + starts[keys[i] >> shift]++] = keys[i];
+        }
+        keys = dealt + 1;
+    }
+    keys[-1] = 0;
+    for (int i = 1; i < products; ++i) {
+        const std::uint64_t key = keys[i];
+        int place = i;
+        for (; keys[place - 1] > key; --place) {
+            keys[place] = keys[place - 1];
+        }
+        keys[place] = key;
+    }
+    int entries = 0;
+    V sum{};
+    for (int i = 0, last = -1; i < products; ++i) {
+        const auto column = static_cast<int>(keys[i] >> index_bits);
+        const auto index = static_cast<int>(keys[i] % most_listed_products);
+        entries += column != last ? 1 : 0;
+        sum = add_product(tile.semiring, column != last ? empty_sum<V>(tile.semiring) : sum,
+                          static_cast<const V*>(tile.a.values)[a_entries[index]],
+                          static_cast<const V*>(tile.b.values)[b_entries[index]]);
+        columns[entries - 1] = low + column;
+        values[entries - 1] = sum;
+        last = column;
+    }
+    return entries;
+}
+
+}  // namespace anysize::sparse::cpu
