@@ -186,6 +186,9 @@ private:
 
 std::shared_ptr<LibraryProduct> make_library_product(Device& device, const Compressed& a,
                                                      DenseLayout layout, const void* x, void* y) {
+    if (auto own = make_row_product(device, a, layout)) {
+        return own;
+    }
     auto product = std::make_shared<Cusparse>(device.slot().gpu, a.values.type, layout);
     bool is_ready = false;
     dynamic_cast<cuda::CudaDevice&>(device).call("cuSPARSE", [&](cudaStream_t stream) {

@@ -75,4 +75,8 @@ private:
     std::vector<Kept> kept_;
 };
 
+/// Our own kernel, which that prefers, or null if it does not suit the matrix or the layout.
+std::shared_ptr<LibraryProduct> make_row_product(Device& device, const Compressed& a,
+                                                 DenseLayout layout);
+
 }  // namespace anysize::sparse::toolkit

@@ -105,14 +105,13 @@ TEST_P(Spikes, FollowsDrift) {
     EXPECT_GT(truth.accuracy(sorting), 0.95);
 }
 
-TEST_P(Spikes, MatchesGivenTemplatesInBandsUnderTheLeastBudget) {
-    constexpr Size count = 80;  // the neurons', and random ones that fit nothing
-    const Simulation truth(0.5, 0);
+/// The neurons' templates, and then random ones that fit nothing. `dense` gets their values.
+spikes::Settings with_templates(Size count, std::vector<float>& dense) {
     const spikes::Sorting learnt =
         spikes::sort(Simulation(3, 0).recording, {}, {.device = "cpu"}).value;
     const Size window = learnt.templates.shape[1];
     const Size width = learnt.templates.shape[2];
-    std::vector<float> dense(count * window * channels);
+    dense.resize(count * window * channels);
     std::mt19937 random(2);
     std::generate(dense.begin() + (units * window * channels), dense.end(),
                   [&] { return std::normal_distribution<float>(0, 3)(random); });
@@ -127,6 +126,22 @@ TEST_P(Spikes, MatchesGivenTemplatesInBandsUnderTheLeastBudget) {
         .templates = spikes::Templates{Tensor::borrow(dense.data(), {count, window, channels}),
                                        std::vector<int>(channels)}};
     std::iota(settings.templates->channels.begin(), settings.templates->channels.end(), 0);
+    return settings;
+}
+
+TEST_P(Spikes, MatchesItsOwnTemplates) {
+    const Simulation truth(0.15, 0);
+    std::vector<float> dense;
+    EXPECT_EQ(
+        truth.accuracy(spikes::sort(truth.recording, with_templates(units, dense), options).value),
+        1);
+}
+
+TEST_P(Spikes, MatchesGivenTemplatesInBandsUnderTheLeastBudget) {
+    constexpr Size count = 80;
+    const Simulation truth(0.5, 0);
+    std::vector<float> dense;
+    const spikes::Settings settings = with_templates(count, dense);
     const auto [whole, report] = spikes::sort(truth.recording, settings, options);
     options.memory = 1;
     options.memory = error_from<DoesNotFit>([&] {
