@@ -1,5 +1,6 @@
 """`sparse.Matrix`, and the toolkit on the arrays of other libraries."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -90,6 +91,24 @@ def test_its_settings_pass_on(device):
         assert anysize.last_run().budget_bytes == 32768
         assert anysize.last_run().tiles > 1
     assert_same((a @ a).to_scipy(), reference(big, big))
+
+
+def test_a_copy_keeps_the_settings(device):
+    a = sparse.Matrix(A, device=device, memory="1MiB")
+    for twin in copy.copy(a), copy.deepcopy(a):
+        twin.sum()
+        assert anysize.last_run().budget_bytes == 2**20
+
+
+def test_a_narrow_divisor_costs_no_precision(device):
+    a = sparse.Matrix(A, device=device)
+    for divisor in np.float32(3), np.float16(3):
+        assert_close((a / divisor).to_scipy().data, A.data / 3)
+
+
+def test_a_dense_operand_takes_plus_times_in_any_spelling(device):
+    x = RANDOM.random(A.shape[1])
+    assert_close(sparse.multiply(A, x, semiring="Plus_Times", device=device), A @ x)
 
 
 def test_it_is_saved(device, tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import anysize
-from anysize.sparse import Product, count, galerkin, multiply
+from anysize.sparse import Matrix, Product, count, galerkin, multiply
 from sparse_support import random_csr
 
 torch = pytest.importorskip("torch")
@@ -164,3 +164,30 @@ def test_what_cannot_give_a_gradient_says_so(tmp_path):
     with pytest.raises(anysize.InvalidInput, match="CSC leaf"):
         multiply(tensor((6, 6), "csc", "cpu").requires_grad_())
     assert anysize.plan(multiply, a).counts["a_entries"] == a._nnz()
+
+
+@pytest.mark.parametrize("uses", ["-ap", "pap", "-pp", "ppa"])
+def test_galerkin_with_a_repeated_csr_tensor(device, uses):
+    given = {name: tensor((9, 9), "csr", device, seed=i) for i, name in enumerate("ap")}
+    twins = {name: twin(x.requires_grad_()) for name, x in given.items()}
+    r, a, p = map(twins.get, uses)
+
+    loss(galerkin(*map(given.get, uses))).backward()
+
+    loss((p.T if r is None else r) @ a @ p).backward()
+    for name in set(uses) - {"-"}:
+        assert_gradient(given[name], twins[name])
+
+
+@pytest.mark.parametrize(("first", "others"), [("coo", "csr"), ("csr", "coo")])
+def test_the_first_tensor_gives_galerkin_its_layout(device, first, others):
+    r, a = tensor((6, 6), first, device), tensor((6, 6), others, device)
+    assert galerkin(r, a, a).layout == galerkin(None, a, r).layout == r.layout
+    assert galerkin(r.requires_grad_(), a, a).layout == r.layout
+
+
+def test_a_matrix_refuses_a_factor_that_requires_a_gradient():
+    a, factor = Matrix(random_csr(4, 4, 0.5)), torch.tensor(2.0, requires_grad=True)
+    for work in lambda: a * factor, lambda: a / factor:
+        with pytest.raises(anysize.InvalidInput, match="requires a gradient"):
+            work()

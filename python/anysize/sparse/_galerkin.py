@@ -10,12 +10,19 @@ from anysize._job import JobKeywords, Report, make_job, plannable, record
 from anysize.sparse import _results
 from anysize.sparse._api import multiply
 from anysize.sparse._held import with_settings
+from anysize.sparse._layouts import Operand
 from anysize.sparse._operands import to_mask, to_operand
 from anysize.sparse._rules import PLUS_TIMES, make_rules
 from anysize.sparse._torch import detached, wants_gradient
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+
+def _say_in_result(x: Operand) -> tuple[bool, ...]:
+    """The order of `_results.choose`."""
+    origin = x.origin
+    return origin == "matrix", x.on_gpu, "torch" in origin, "array" in origin, origin != "file"
 
 
 @plannable
@@ -44,9 +51,12 @@ def galerkin(
     rules = make_rules(mask, complement, top_k, threshold, semiring, reproducible)
     on_host = _results.is_on_host(result)
     if not job.plan_only and any(map(wants_gradient, (r, a, p))):
+        from anysize.sparse._gradients import distinct
+
+        first, a, p = distinct(p if r is None else r, a, p)
         both: dict[str, Any] = {"semiring": semiring, "reproducible": reproducible, **keywords}
         return multiply(
-            p if r is None else r,
+            first,
             multiply(a, p, validate=validate, **both),
             transpose_a=r is None,
             mask=mask,
@@ -62,8 +72,8 @@ def galerkin(
     middle = to_operand(detached(a), "A", staging, validate)
     right = to_operand(detached(p), "P", staging, validate)
     left = right.oriented(True) if r is None else to_operand(detached(r), "R", staging, validate)
-    other = max(left, right, key=lambda x: (x.origin == "matrix", x.on_gpu, "torch" in x.origin))
-    kind = _results.choose(middle, other, on_host, settings)
+    deciding = sorted((left, middle, right), key=_say_in_result, reverse=True)
+    kind = _results.choose(deciding[0], deciding[1], on_host, settings)
     how = _core.CsrMultiplyOptions(False, False, kind.place, kind.indices)
     if rules:
         rules.apply(how, None if mask is None else to_mask(mask, staging, validate))

@@ -136,6 +136,30 @@ class _Multiply(torch.autograd.Function):  # type: ignore[misc]
         return da, db, None
 
 
+class _Aliases(torch.autograd.Function):  # type: ignore[misc]
+    """One tensor for several products, whose gradients all come on its pattern."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Any, count: int) -> tuple[Any, ...]:
+        return tuple(x.detach() for _ in range(count))
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+    def backward(ctx: Any, *gradients: Any) -> tuple[Any, None]:
+        return _with_values(gradients[0], sum(g.values() for g in gradients)), None
+
+
+def distinct(*operands: Any) -> list[Any]:
+    """The operands, with aliases for a repeated CSR tensor: not every PyTorch can add those."""
+    result = list(operands)
+    for x in operands:
+        places = [i for i, other in enumerate(result) if other is x]
+        if len(places) > 1 and wants_gradient(x) and x.layout == torch.sparse_csr:
+            for i, alias in zip(places, _Aliases.apply(x, len(places)), strict=True):
+                result[i] = alias
+    return result
+
+
 def multiply(a: Any, b: Any, settings: Settings, on_host: bool) -> Any:
     if on_host:
         raise InvalidInput(

@@ -15,6 +15,7 @@ from anysize.sparse import _api, _results, _toolkit
 from anysize.sparse._call import Call, to_csr
 from anysize.sparse._dense_product import is_dense, multiply_again
 from anysize.sparse._held import MatrixBase, with_settings
+from anysize.sparse._torch import wants_gradient
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -47,7 +48,13 @@ def _sparse(other: Any, operation: str) -> Any:
 
 
 def _as_number(value: Any) -> Any:
-    return value.item() if is_dense(value) and not value.shape else value
+    if not is_dense(value) or value.shape:
+        return value
+    if wants_gradient(value):
+        raise InvalidInput(
+            "The number requires a gradient, which only sparse.multiply gives. Call .detach()."
+        )
+    return value.item()
 
 
 class Matrix(MatrixBase):
@@ -157,7 +164,7 @@ class Matrix(MatrixBase):
             raise InvalidInput(f"The divisor is a {type(other).__name__}. Give a number.")
         if other == 0:
             raise InvalidInput("The divisor is 0, which would fill the matrix with NaN.")
-        return _toolkit.scale(self, 1 / other)
+        return _toolkit.scale(self, 1 / complex(other))  # NumPy would divide in its own type
 
     def __neg__(self) -> Any:
         return _toolkit.scale(self, -1)
@@ -168,6 +175,11 @@ class Matrix(MatrixBase):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Matrix, (self.to_scipy(),)
+
+    def __deepcopy__(self, memo: Any = None) -> Matrix:
+        return self
+
+    __copy__ = __deepcopy__
 
     def __repr__(self) -> str:
         rows, cols = self.shape

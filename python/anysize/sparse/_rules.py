@@ -25,6 +25,10 @@ class Rules(NamedTuple):
         how.semiring, how.reproducible = self.semiring, self.reproducible
 
 
+def _to_semiring(name: object) -> "_core.CsrSemiring":
+    return member(name, "semiring", _core.CsrSemiring)
+
+
 def make_rules(
     mask: Any = None,
     complement: bool = False,
@@ -35,7 +39,8 @@ def make_rules(
 ) -> Rules | None:
     """None for the plain product, which then pays for no checks."""
     keeps_all = mask is None and top_k is None and threshold is None
-    if keeps_all and semiring == PLUS_TIMES and not (complement or reproducible):
+    is_usual = semiring == PLUS_TIMES or _to_semiring(semiring) == _core.CsrSemiring.plus_times
+    if keeps_all and is_usual and not (complement or reproducible):
         return None
     if complement and mask is None:
         raise InvalidInput("The complement of no mask was asked for. Give a mask as well.")
@@ -44,6 +49,6 @@ def make_rules(
         bool(complement),
         None if top_k is None else to_natural(top_k, "top_k"),
         None if threshold is None else to_real(threshold, "threshold"),
-        member(semiring, "semiring", _core.CsrSemiring),
+        _to_semiring(semiring),
         bool(reproducible),
     )
