@@ -7,6 +7,7 @@ namespace {
 
 constexpr Size sides = 2;
 constexpr Size most_window_bytes = 512 * mib;
+constexpr Size small_window_bytes = 16 * mib;
 constexpr Size least_window_bytes = 64 * kib;
 constexpr Size host_share = 4;
 
@@ -34,7 +35,9 @@ Size Destination::window_entries(Type value_type) const {
         return max_size;
     }
     const Size share = job_->host().budget_bytes() / host_share / sides / std::ssize(job_->slots());
-    return std::clamp(share, least_window_bytes, most_window_bytes) / (4 + size_of(value_type));
+    return std::clamp(share, least_window_bytes,
+                      has_small_windows_ ? small_window_bytes : most_window_bytes) /
+           (4 + size_of(value_type));
 }
 
 void Destination::expect_at_least(const CsrHeader& header) const {

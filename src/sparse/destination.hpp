@@ -37,6 +37,9 @@ public:
     /// Answers questions about sizes, and takes no rows.
     static Destination for_plan(Job& job, bool streamed) { return {job, streamed}; }
 
+    /// For a writer that is quick, and whose point is to hold little.
+    void use_small_windows() { has_small_windows_ = true; }
+
     /// The most entries in a window, unless one row has more.
     [[nodiscard]] Size window_entries(Type value_type) const;
 
@@ -68,6 +71,7 @@ private:
     Job* job_;
     CsrWriter* writer_;
     bool streamed_;
+    bool has_small_windows_ = false;
     CsrHeader header_;
     Array offsets_;
     std::vector<Window> stores_;

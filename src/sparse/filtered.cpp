@@ -276,6 +276,7 @@ Outcome<Csr> multiply_filtered(Job& job, const Request& request, CsrWriter* writ
             const Request whole = unfiltered(request);
             Sieve sieve(request.how, operands, kept());
             Destination destination(job, &sieve);
+            destination.use_small_windows();
             sifted = {std::nullopt, Driver(job, whole, operands, destination).run().report};
         }
     }
@@ -291,6 +292,7 @@ Report plan_filtered(Job& job, const Request& request, bool streamed) {
     const Operands operands = prepare_on_host(request, job);
     const Request whole = unfiltered(request);
     Destination destination = Destination::for_plan(job, true);
+    destination.use_small_windows();
     const Driver driver(job, whole, operands, destination);
     const Problem& problem = driver.problem();
     const MultiplyOptions& how = request.how;

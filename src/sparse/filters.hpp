@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <concepts>
 #include <cstdint>
 
 #include "runtime/sizes.hpp"
@@ -22,18 +23,25 @@ struct ValueFilter {
           top_k(how.top_k.value_or(max_size)),
           prefers_least(how.semiring == Semiring::min_plus) {}
 
-    [[nodiscard]] ANYSIZE_HOST_DEVICE Key key(double value) const {
+    /// The threshold is rounded as the values are.
+    template <std::floating_point T>
+    [[nodiscard]] ANYSIZE_HOST_DEVICE Key key(T value) const {
         constexpr Key sign = Key{1} << 63U;
         if (value != value) {
             return ~Key{0};
         }
         // Adding 0 makes both zeros one.
         const auto bits = std::bit_cast<Key>((prefers_least ? -value : value) + 0.0);
-        return std::abs(value) < threshold ? 0 : (bits & sign) != 0 ? ~bits : bits | sign;
+        return std::abs(value) < static_cast<T>(threshold) ? 0
+               : (bits & sign) != 0                        ? ~bits
+                                                           : bits | sign;
     }
     template <class T>
     [[nodiscard]] ANYSIZE_HOST_DEVICE Key key(Complex<T> value) const {
-        return key(hypot(static_cast<double>(value.real), static_cast<double>(value.imag)));
+        const bool is_nan = value.real != value.real || value.imag != value.imag;
+        return is_nan ? ~Key{0}
+                      : key(static_cast<T>(hypot(static_cast<double>(value.real),
+                                                 static_cast<double>(value.imag))));
     }
     template <class T>
     [[nodiscard]] ANYSIZE_HOST_DEVICE Key key(Extremal<T> value) const {

@@ -4,12 +4,29 @@
 namespace anysize::sparse {
 namespace {
 
+/// What the options allow a device, if they set a limit.
+std::optional<Size> limit_of(const Options& options) {
+    std::optional<Size> limit = options.memory;
+    for (const DeviceProfile& profile : options.like) {
+        limit = std::min(limit.value_or(max_size), profile.memory_bytes);
+    }
+    return limit;
+}
+
+/// Each product has half of a set host budget, since the first's result outlasts it.
+Options with_half_the_host(Options options) {
+    options.host_memory =
+        options.host_memory ? std::optional(ceil_div(*options.host_memory, 2)) : std::nullopt;
+    return options;
+}
+
 /// A · P stays with its operands if half of a set budget holds it, and otherwise waits on the host.
 Outcome<Csr> inner_product(const CsrView& a, const CsrView& p, MultiplyOptions how,
                            const Options& options) {
     if (a.offsets.gpu != on_host || p.offsets.gpu != on_host) {
         Options half = options;
-        half.memory = options.memory ? std::optional(ceil_div(*options.memory, 2)) : std::nullopt;
+        half.memory =
+            limit_of(options) ? std::optional(ceil_div(*limit_of(options), 2)) : std::nullopt;
         try {
             return multiply(a, p, how, half);
         } catch (const DoesNotFit&) {
@@ -30,6 +47,11 @@ Outcome<Csr> galerkin(const GalerkinOperand& r, const GalerkinOperand& a, const 
     MultiplyOptions outer = how;
     outer.transpose_a = r.transpose;
     outer.transpose_b = false;
+    const Size a_cols = a.transpose ? a.matrix.rows : a.matrix.cols;
+    if (const Size p_rows = p.transpose ? p.matrix.cols : p.matrix.rows; a_cols != p_rows) {
+        throw InvalidInput(fmt::format(
+            "The shapes do not match: A has {} columns, and P has {} rows.", a_cols, p_rows));
+    }
     const Request first(a.matrix, p.matrix, inner, !plan_only);
     const CsrHeader middle = first.header(0);
     const Size r_cols = r.transpose ? r.matrix.rows : r.matrix.cols;
@@ -42,7 +64,9 @@ Outcome<Csr> galerkin(const GalerkinOperand& r, const GalerkinOperand& a, const 
                    .cols = middle.cols,
                    .value_type = common_value_type(r.matrix.values.type, middle.value_type)});
     if (plan_only) {
-        Report report = plan_multiply(a.matrix, p.matrix, inner, options, true);
+        MultiplyOptions to_host = inner;
+        to_host.result = Place::host;
+        Report report = plan_multiply(a.matrix, p.matrix, to_host, options);
         report.buffers = {{"both products, at most", report.planned_bytes = report.budget_bytes}};
         report.counts.clear();
         return {{}, report};
@@ -50,13 +74,14 @@ Outcome<Csr> galerkin(const GalerkinOperand& r, const GalerkinOperand& a, const 
     if (how.result == Place::with_operands && first.operand_gpu() != on_host) {
         outer.result = Place::gpu;
     }
-    const auto [product, before] = inner_product(a.matrix, p.matrix, inner, options);
+    const auto [product, before] =
+        inner_product(a.matrix, p.matrix, inner, with_half_the_host(options));
     const Size held =
         product.offsets.gpu() != on_host
             ? product.offsets.bytes() + product.columns.bytes() + product.values.bytes()
             : 0;
-    Options rest = options;
-    rest.memory = options.memory ? std::optional(*options.memory - held) : std::nullopt;
+    Options rest = with_half_the_host(options);
+    rest.memory = held > 0 && limit_of(options) ? *limit_of(options) - held : options.memory;
     Outcome<Csr> outcome = multiply(r.matrix, product.view(), outer, rest);
     Report& report = outcome.report;
     if (held > 0) {

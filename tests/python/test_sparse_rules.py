@@ -253,3 +253,9 @@ def corrupt_mask():
 def test_bad_rules(device, function, keywords, cause):
     with pytest.raises(anysize.InvalidInput, match=cause):
         function(A, **keywords, device=device)
+
+
+def test_a_threshold_is_rounded_as_the_values_are(device):
+    a = sp.csr_array(np.float32([[0.7, 0.6]]))
+    one = sp.eye_array(2, dtype=np.float32, format="csr")
+    assert multiply(a, one, threshold=0.7, device=device).indices.tolist() == [0]

@@ -244,3 +244,14 @@ BAD = {
 def test_bad_input_is_named(words):
     with pytest.raises(anysize.InvalidInput, match=words):
         BAD[words]()
+
+
+def test_an_unsorted_matrix_with_wide_indices_keeps_to_its_plan(device):
+    a = sp.random_array((300, 300), density=0.1, format="csr", rng=0)
+    parts = a.data[::-1].copy(), a.indices[::-1].astype("i8"), (a.nnz - a.indptr[::-1]).astype("i8")
+    backwards, x = sp.csr_array(parts, shape=a.shape), np.ones(300)
+    for memory in range(100_000, 160_000, 20_000):
+        how = {"memory": memory, "device": device}
+        plan = anysize.plan(sparse.multiply, backwards, x, **how)
+        np.testing.assert_allclose(sparse.multiply(backwards, x, **how), (a @ x)[::-1])
+        assert anysize.last_run().peak_bytes <= plan.planned_bytes

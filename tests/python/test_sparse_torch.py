@@ -32,10 +32,15 @@ def loss(c):
     return (c * weights * (1 + 2j)).real.sum() + (c.abs() ** 2).sum()
 
 
+def stored(x):
+    # On a GPU, PyTorch adds the gradients of a tensor that is used twice without coalescing them.
+    return (x.coalesce() if x.layout == torch.sparse_coo else x)._nnz()
+
+
 def assert_gradient(x, dense):
     assert (x.grad.layout, x.grad.dtype, x.grad.device) == (x.layout, x.dtype, x.device)
     torch.testing.assert_close(x.grad.to_dense(), dense.grad * (dense != 0))
-    assert x.layout == torch.strided or x.grad._nnz() == (dense != 0).sum()
+    assert x.layout == torch.strided or stored(x.grad) == (dense != 0).sum()
 
 
 def test_coo_in_gives_coo_out(device):

@@ -141,12 +141,6 @@ public:
 private:
     static constexpr int loads_in_flight = 4;
 
-    /// Of neighbouring segments, in one read.
-    template <class T>
-    struct alignas(16) Run {
-        T of[loads_in_flight];
-    };
-
     [[nodiscard]] __device__ int segments_from(int chunk) const {
         return min(a_end_ - chunk, Team::size());
     }
@@ -167,13 +161,11 @@ private:
             int columns[loads_in_flight];
             V values[loads_in_flight] = {};
             // A team has a multiple of this many segments, and those past the last are empty.
-            const auto bases = *reinterpret_cast<const Run<int>*>(bases_ + first);
-            const auto stops = *reinterpret_cast<const Run<int>*>(ends_ + first);
 #pragma unroll
             for (int u = 0; u < loads_in_flight; ++u) {
-                entries[u] = bases.of[u] + start + Team::rank();
-                start = stops.of[u];
-                ends[u] = bases.of[u] + start;
+                entries[u] = bases_[first + u] + start + Team::rank();
+                start = ends_[first + u];
+                ends[u] = bases_[first + u] + start;
                 if (entries[u] < ends[u]) {
                     columns[u] = __ldg(tile_.b.columns + entries[u]);
                     if constexpr (with_values) {

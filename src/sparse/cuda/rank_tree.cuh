@@ -152,10 +152,6 @@ private:
     /// The node at `depth` above the column; one below the last level, its rank.
     [[nodiscard]] __device__ __forceinline__ int descend(int column, int depth) const {
         const int offset = column - low_;
-        if (depth == 1 && levels_ == 1) {  // the usual case, with constant shifts
-            const Node node = nodes_[offset >> bits_per_level];
-            return node.first + __popc(node.bits & (bit_of(offset) - 1));
-        }
         int shift = bits_per_level * levels_;
         int index = offset >> shift;
 #pragma unroll 1

@@ -80,6 +80,13 @@ __device__ __forceinline__ bool for_each_window(Products& products, RankTree<is_
     }
 }
 
+/// Whether a fill notes each product's column. A single level can give them back by itself, which
+/// is quicker unless it has about as many words as the row has products.
+template <bool is_block>
+__device__ bool notes_columns(const RankTree<is_block>& tree, int products) {
+    return tree.levels() > 1 || (!is_block && tree.levels() == 1 && products < 2 * tree.nodes());
+}
+
 /// Counts each row, and chooses the class that will fill it.
 template <bool is_block>
 __global__ void __launch_bounds__(most_team_threads, 1)
@@ -94,7 +101,8 @@ __global__ void __launch_bounds__(most_team_threads, 1)
             const bool whole = for_each_window<false>(products, tree, extent, table, false,
                                                       [&] { entries += tree.entries(); });
             const bool is_full = entries == extent.last - extent.first + 1;
-            const int entry_bytes = table.value_bytes + (tree.levels() > 1 && !is_full ? 4 : 0);
+            const int entry_bytes =
+                table.value_bytes + (notes_columns(tree, extent.products) && !is_full ? 4 : 0);
             bytes = (Size{entries} * entry_bytes) +
                     (is_full ? 0 : align_16(tree.nodes() * static_cast<int>(sizeof(Node))));
             bytes = whole ? bytes : max_size;
@@ -165,8 +173,7 @@ __device__ __forceinline__ void fill_window(Products<V, is_block>& products,
                                             Size place) {
     using Team = gpu::Team<is_block>;
     const int entries = tree.entries();
-    // A single level gives the columns back by itself.
-    const bool keeps_columns = tree.levels() > 1 && !out.has_columns;
+    const bool keeps_columns = notes_columns(tree, row_products) && !out.has_columns;
     const int tree_bytes = align_16(tree.nodes() * static_cast<int>(sizeof(Node)));
     const Size sum_bytes = Size{entries} * (sizeof(V) + (keeps_columns ? 4 : 0));
 
@@ -191,7 +198,7 @@ __device__ __forceinline__ void fill_window(Products<V, is_block>& products,
             }
         }
     }
-    if (out.has_columns) {
+    if (out.has_columns || keeps_columns) {
         Team::sync();
         return;
     }
@@ -204,7 +211,7 @@ __device__ __forceinline__ void fill_window(Products<V, is_block>& products,
         for (int i = Team::rank(); i < entries; i += Team::size()) {
             out.set_column(place + i, columns[i]);
         }
-    } else if (!keeps_columns) {
+    } else {
         tree.for_each_column([&](int rank, int column) { out.set_column(place + rank, column); });
     }
     Team::sync();

@@ -146,7 +146,13 @@ Compressed made_on_host(Session& session, Size rows, Size cols, Size entries, Ty
     }
     const Csr made = make();
     HostMemory::trim();
-    return {rows, cols, vector_of(made.offsets), vector_of(made.columns), vector_of(made.values),
+    // Later steps were planned for indices of this width.
+    const Type type = index_type_for(std::max({rows, cols, entries}));
+    return {rows,
+            cols,
+            host_copy(session, vector_of(made.offsets), type, offsets_name),
+            host_copy(session, vector_of(made.columns), type, columns_name),
+            vector_of(made.values),
             true};
 }
 
