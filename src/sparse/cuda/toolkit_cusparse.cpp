@@ -27,8 +27,6 @@ struct Api {
     decltype(&cusparseSpMV) spmv = ANYSIZE_FIND(library, cusparseSpMV);
     decltype(&cusparseSpMM_bufferSize) spmm_bytes = ANYSIZE_FIND(library, cusparseSpMM_bufferSize);
     decltype(&cusparseSpMM) spmm = ANYSIZE_FIND(library, cusparseSpMM);
-    decltype(&cusparseSpMM_preprocess) analyse_matrix =
-        ANYSIZE_FIND(library, cusparseSpMM_preprocess);
 #if CUSPARSE_VERSION >= 12300
     decltype(&cusparseSpMV_preprocess) analyse = ANYSIZE_FIND(library, cusparseSpMV_preprocess);
 #endif
@@ -123,12 +121,6 @@ public:
                   setting_up);
         }
 #endif
-        if (layout_.width > 1) {
-            check(api().analyse_matrix(loan->handle, plain, plain, one_, matrix, x_matrix_.get(),
-                                       &zero, y_matrix_.get(), type_, spmm_method_,
-                                       workspace_.data()),
-                  setting_up);
-        }
         cuda::check(cudaStreamSynchronize(stream), setting_up);
         return true;
     }

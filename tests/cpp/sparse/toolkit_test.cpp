@@ -94,7 +94,7 @@ protected:
 };
 
 TEST_P(SparseToolkit, MultipliesWithDenseOperandsOnEitherSide) {
-    // cuSPARSE takes the first, and our own kernel the second.
+    // cuSPARSE and the kernel for rows take the first, and the general kernel the second.
     for (const Storage storage : {Storage{}, Storage{.offsets = Type::int64}}) {
         const sparse::Csr stored = placed(a, storage);
         for (const Size width : {1, 3, 33}) {
