@@ -27,7 +27,7 @@ struct ValueFilter {
     template <std::floating_point T>
     [[nodiscard]] ANYSIZE_HOST_DEVICE Key key(T value) const {
         constexpr Key sign = Key{1} << 63U;
-        if (value != value) {
+        if (std::isnan(value)) {
             return ~Key{0};
         }
         // Adding 0 makes both zeros one.
@@ -38,7 +38,7 @@ struct ValueFilter {
     }
     template <class T>
     [[nodiscard]] ANYSIZE_HOST_DEVICE Key key(Complex<T> value) const {
-        const bool is_nan = value.real != value.real || value.imag != value.imag;
+        const bool is_nan = std::isnan(value.real) || std::isnan(value.imag);
         return is_nan ? ~Key{0}
                       : key(static_cast<T>(hypot(static_cast<double>(value.real),
                                                  static_cast<double>(value.imag))));

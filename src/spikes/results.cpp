@@ -143,6 +143,7 @@ void report_preprocessing(const Model& model, const Noise& noise, Sorting& sorti
     sorting.referenced = model.referenced;
     const Motion& motion = model.motion;
     std::vector<Size> times;
+    times.reserve(motion.shifts_um.rows);
     for (Size e = 0; e < motion.shifts_um.rows; ++e) {
         times.push_back(
             std::midpoint(model.timing.samples_of(e).begin, model.timing.samples_of(e).end));

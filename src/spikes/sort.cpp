@@ -126,6 +126,7 @@ Outcome<Sorting> sort(const Recording& recording, const Settings& settings, cons
     }
     const std::set<int> bad(settings.bad_channels.begin(), settings.bad_channels.end());
     std::vector<bool> usable;
+    usable.reserve(recording.probe.size());
     for (const Contact& contact : recording.probe) {
         usable.push_back(!bad.contains(contact.channel));
     }

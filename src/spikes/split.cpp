@@ -93,6 +93,7 @@ bool are_apart(const Timing& timing, const Cluster& group, std::span<const Embed
     }
     const auto train_of = [&](const Piece& piece) {
         std::vector<Size> times;
+        times.reserve(piece.members.size());
         for (const int i : piece.members) {
             times.push_back(group.members[i].time);
         }

@@ -3,6 +3,8 @@
 
 #include "spikes/kernels/common.hpp"
 
+// Offsets within a planned tile fit 32 bits.
+// NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result)
 namespace anysize::spikes {
 
 /// A peak, or a template's match. Its time counts from the start of the batch's rows.
@@ -151,3 +153,4 @@ struct ExtractFeatures {
 };
 
 }  // namespace anysize::spikes
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)

@@ -7,6 +7,8 @@
 
 #include "spikes/kernels/common.hpp"
 
+// Offsets within a planned tile fit 32 bits.
+// NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result)
 namespace anysize::spikes {
 
 inline constexpr int embedding_size = 8;
@@ -227,3 +229,4 @@ private:
 };
 
 }  // namespace anysize::spikes
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)

@@ -5,6 +5,8 @@
 
 #include "spikes/kernels/common.hpp"
 
+// Offsets within a planned tile fit 32 bits.
+// NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result)
 namespace anysize::spikes {
 
 template <int Rank>
@@ -135,3 +137,4 @@ private:
 };
 
 }  // namespace anysize::spikes
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)

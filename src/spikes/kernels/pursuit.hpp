@@ -11,6 +11,8 @@
 
 #include "spikes/kernels/detect.hpp"
 
+// Offsets within a planned tile fit 32 bits.
+// NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result)
 namespace anysize::spikes {
 
 /// A spike is between these multiples of its template. Templates do not pile up on an artefact.
@@ -362,3 +364,4 @@ private:
 };
 
 }  // namespace anysize::spikes
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)
