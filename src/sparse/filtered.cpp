@@ -7,7 +7,7 @@
 namespace anysize::sparse {
 namespace {
 
-/// Larger pieces are no faster.
+/// Bounds the memory of a piece, however large the budget is.
 constexpr Size most_piece_entries = 1 << 26;
 constexpr std::string_view kept_offsets_name = "offsets of what is kept";
 constexpr BufferNames kept_names{kept_offsets_name, "columns that are kept",

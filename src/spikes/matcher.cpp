@@ -9,7 +9,7 @@ namespace {
 using Scoring = Filter<template_rank>;
 
 constexpr Size templates_per_contact = 4;
-/// A team searches all of a band for each spike, so longer bands gain nothing.
+/// A team searches all of a band for each spike, so bands are kept this short.
 constexpr Size usual_band = 2048;
 constexpr Size least_band = 32;
 constexpr int segment_capacity = 256;

@@ -13,7 +13,7 @@ namespace {
 constexpr int sides = 2;
 /// From one sample to the next, in standard deviations of the noise. No spike comes near it.
 constexpr float largest_jump = 400;
-/// A CPU gains more from its caches than it loses to halos with batches this short.
+/// Keeps a CPU's batches small for its caches, at about a tenth more work in halos.
 constexpr int cpu_batch_segments = 64;
 
 Butterworth butterworth(double cutoff_hz, double rate_hz) {
