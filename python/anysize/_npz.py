@@ -3,12 +3,12 @@
 import dataclasses
 import io
 import math
+import os
 import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,7 @@ def _reading() -> Iterator[None]:
     except InvalidInput:
         raise
     except OSError as error:
-        raise InvalidInput(f"It cannot be read: {error.strerror}. Check the path.") from None
+        raise InvalidInput(f"It cannot be read: {error.strerror}. Copy it again.") from None
     except _DAMAGE as error:
         raise InvalidInput(
             f"It is truncated, damaged or not an .npz file ({str(error) or 'it ends early'}). "
@@ -79,12 +79,12 @@ class _File(io.BufferedReader):
 
 
 class Archive:
-    """Errors speak of the file as "it": the caller adds the name."""
+    """Takes over an open file. Errors speak of it as "it": the caller adds the name."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, raw: io.FileIO) -> None:
         with _reading(), ExitStack() as opened:
-            self._file_bytes = path.stat().st_size
-            file = opened.enter_context(_File(io.FileIO(path)))
+            file = opened.enter_context(_File(raw))
+            self._file_bytes = os.fstat(file.fileno()).st_size
             self._zip = opened.enter_context(zipfile.ZipFile(file))
             file.is_listing = False
             self._opened = opened.pop_all()

@@ -89,6 +89,14 @@ def test_bad_keywords(keywords, cause, tmp_path, monkeypatch):
         multiply(A, **keywords)
 
 
+@pytest.mark.parametrize("ending", [".npz", ".mtx", ".mtx.gz", ".smat", ".svm"])
+def test_a_missing_file_is_worded_alike_in_every_format(ending, tmp_path):
+    path = tmp_path / f"absent{ending}"
+    with pytest.raises(anysize.InvalidInput) as raised:
+        multiply(path, A)
+    assert f"Cannot read '{path}': No such file or directory." in str(raised.value)
+
+
 def test_an_unknown_keyword_is_a_type_error():
     with pytest.raises(TypeError, match="memroy"):
         multiply(A, memroy="1GiB")

@@ -3,6 +3,7 @@
 The readers that share the dense engine's streams are imported only for their own files.
 """
 
+import io
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
+from anysize._files import blamed_on
 from anysize._host import Staging
 from anysize._job import Job
 from anysize._npz import Archive
@@ -102,8 +104,10 @@ def read(path: Path, staging: Staging) -> Operand:
         from anysize.sparse import _smat
 
         return _smat.read(path, staging)
+    with blamed_on(path):
+        file = io.FileIO(path)
     try:
-        with closing(Archive(path)) as archive:
+        with closing(Archive(file)) as archive:
             return _read_npz(archive, staging)
     except InvalidInput as error:
         raise InvalidInput(f"Cannot use '{path}'. {error}") from None
