@@ -16,11 +16,15 @@ class CheckpointStore;
 /// A call whose inputs or settings are not those of its saved progress throws InvalidInput.
 class Checkpoint {
 public:
-    /// With `resume`, what the folder holds is verified now, and damage throws InvalidInput.
-    /// Otherwise the first save replaces it. Without `seconds`, saves are a minute apart, or as
-    /// much further as keeps their cost under 3% of the time.
-    explicit Checkpoint(const std::filesystem::path& folder, bool resume = false,
+    /// What the folder holds is verified now, and damage throws InvalidInput. If `resume` is false,
+    /// it is discarded. Without `seconds`, saves are a minute apart, or as much further as keeps
+    /// their cost under 3% of the time.
+    explicit Checkpoint(const std::filesystem::path& folder, bool resume = true,
                         std::optional<double> seconds = {});
+
+    /// Asks the running call to save at its next chance, and then to throw Cancelled. A signal
+    /// handler may call it.
+    void stop();
 
     /// Removes the folder's files, once the results are safe.
     void discard();

@@ -1,10 +1,15 @@
 """The ways a job can fail. Each message says what happened, the numbers, and what to change."""
 
+from anysize._spelling import spelt
+
 
 class Error(Exception):
     """The base of anysize's errors. Ctrl-C is not one: it stays a `KeyboardInterrupt`."""
 
     __module__ = "anysize"
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(spelt(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class InvalidInput(Error, ValueError):

@@ -1,23 +1,22 @@
-"""What the engines' readers and writers share: errors, scratch space, and mapped output."""
+"""What the engines' readers share: errors, and scratch space."""
 
 import errno
 import functools
 import io
-import math
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anysize._core import OutputFile, format_size
+from anysize._core import format_size
 from anysize._errors import DoesNotFit, Error, InvalidInput
-from anysize._host import to_numpy
+from anysize._inputs import note_input
 from anysize._job import Job
 from anysize._outputs import nearest_existing
 
@@ -28,6 +27,7 @@ HDF5_ENDINGS = (".h5", ".hdf5", ".hdf")
 def blamed_on(path: Path) -> Iterator[None]:
     """Turns what readers raise on a missing or damaged file into `InvalidInput`."""
     try:
+        note_input(path)
         yield
     except Error:
         raise
@@ -100,70 +100,3 @@ class Spool:
             return np.frombuffer(self._file.getbuffer(), self._dtype)
         with self._file:
             return np.memmap(self._file, self._dtype, "r+", shape=self.size)
-
-
-class Recorder(io.RawIOBase):
-    """A file for a library to lay out, which keeps what is written and not the gaps between."""
-
-    def __init__(self) -> None:
-        self.pieces: list[tuple[int, bytes]] = []
-        self.size = self._position = 0
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self.size)[whence]
-        return self._position
-
-    def write(self, content: Any) -> int:
-        self.pieces.append((self._position, bytes(content)))
-        self.size = max(self.size, self.seek(len(content), io.SEEK_CUR))
-        return len(content)
-
-    def truncate(self, size: int | None = None) -> int:
-        self.size = size or 0
-        return self.size
-
-
-class Layout(NamedTuple):
-    """A file that holds one plain array: all its other bytes, the array's offset, and its size."""
-
-    pieces: list[tuple[int, bytes]]
-    offset: int
-    size: int
-
-    @staticmethod
-    def after(header: bytes, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "Layout":
-        return Layout([(0, header)], len(header), len(header) + math.prod(shape) * dtype.itemsize)
-
-
-def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
-    header = io.BytesIO()
-    fields = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(header, fields)
-    return header.getvalue()
-
-
-def hdf5_layout(
-    shape: tuple[int, ...], dtype: np.dtype[Any], attributes: Mapping[str, Any]
-) -> Layout:
-    """The array is named "data"."""
-    import h5py
-
-    early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-    early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-    recorder = Recorder()
-    with h5py.File(recorder, "w", alignment_threshold=1, alignment_interval=64) as file:
-        dataset = file.create_dataset("data", shape, dtype, dcpl=early, fill_time="never")
-        dataset.attrs.update(attributes)
-        offset = dataset.id.get_offset() or 0
-    return Layout(recorder.pieces, offset, recorder.size)
-
-
-def map_array(
-    file: OutputFile, layout: Layout, shape: tuple[int, ...], dtype: np.dtype[Any]
-) -> tuple[NDArray[Any], tuple[int, int]]:
-    """Writes all but the array. Gives its elements, and the address and size of their mapping."""
-    mapping = to_numpy(file.map(layout.size))
-    for position, content in layout.pieces:
-        file.write_at(position, content)
-    elements = mapping[layout.offset : layout.offset + math.prod(shape) * dtype.itemsize]
-    return elements.view(dtype), (mapping.ctypes.data, layout.size)

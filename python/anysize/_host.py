@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from anysize import _core
+from anysize._inputs import note_array
 from anysize._job import Job
 
 # Elements handled at once: NumPy's overhead vanishes, and temporaries stay at a few MiB.
@@ -53,6 +54,7 @@ class Staging:
 
     def borrow(self, name: str, array: NDArray[Any], dtype: np.dtype[Any]) -> _core.Array:
         """A flat array as `dtype`, copied only if the library cannot read it in place."""
+        note_array(array)
         if array.dtype != dtype or not (array.flags.c_contiguous and array.flags.aligned):
             source, array = array, self.allocate(name, dtype, array.size)
             for chunk in self.chunks("Converting", array.size):

@@ -7,17 +7,19 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from anysize import _core
 from anysize._errors import DoesNotFit, InvalidInput
+from anysize._inputs import Function, watching_files
+from anysize._outputs import writable_place
+from anysize._spelling import spelt
 
 if TYPE_CHECKING:
     from anysize._mpi import World
 
 PathLike = str | os.PathLike[str]
 ProgressFunction = Callable[[str, int, int], object]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Report(dict[str, Any]):
@@ -92,8 +94,8 @@ class Job:
         return self.keywords | {"checkpoint": self.checkpoint, "_ranks": self.ranks}
 
     def beside(self, output: Path) -> "Job":
-        """The same job, spilling beside `output` unless it has a scratch folder."""
-        return dataclasses.replace(self, scratch=self.scratch or output.parent)
+        """The same job, spilling where `output` is made, unless it has a scratch folder."""
+        return dataclasses.replace(self, scratch=self.scratch or writable_place(output))
 
     def share_of_host(self, parts: int) -> "Job":
         """The same job, within one of `parts` equal shares of the host budget."""
@@ -107,7 +109,7 @@ class Job:
         try:
             yield self.share_of_host(parts)
         except DoesNotFit as error:
-            advice = "--host-memory to {} bytes"
+            advice = spelt("--host-memory to {} bytes")
             for_share = advice.format(error.minimum_bytes)
             if self.host_memory is None or for_share not in str(error):
                 raise
@@ -189,8 +191,9 @@ def plannable(function: Function) -> Function:
 
     For such a job it must return the plan's `Report`, and neither run nor write anything.
     """
-    _plannable.append(function)
-    return function
+    watching = watching_files(function)
+    _plannable.append(watching)
+    return watching
 
 
 def plan(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Report:

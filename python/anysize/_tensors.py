@@ -11,6 +11,7 @@ from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._frameworks import ENTRY_STREAM, is_instance
 from anysize._host import Staging
+from anysize._inputs import note_array
 from anysize._job import Job, JobKeywords
 
 _OWN_TYPES = "bool uint8 int32 int64 float16 float32 float64 complex64 complex128"
@@ -69,6 +70,7 @@ def from_numpy(array: NDArray[Any], mapping: tuple[int, int] | None = None) -> _
 
 
 def _converted(array: NDArray[Any], dtype: np.dtype[Any], name: str, job: Job) -> _core.Tensor:
+    note_array(array)
     if job.plan_only:
         return _core.Tensor.unread(dtype.name, array.shape)
     staging = Staging(job)

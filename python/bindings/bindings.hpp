@@ -41,6 +41,7 @@ int gpu_of(int device_type, int device_id);
 /// The job's checkpoint and ranks.
 void add_lasting_options(nb::handle job, Options& options);
 
+void bind_job_files(nb::module_& module);
 void bind_lasting(nb::module_& module);
 void bind_arrays(nb::module_& module);
 void bind_tensors(nb::module_& module);

@@ -81,6 +81,7 @@ Mark write_resumably(nb::handle job, OutputFile* file, const std::vector<Tensor>
                 records += journal.save() ? 1 : 0;
             }
         }
+        require_unchanged_inputs_of_scope();
         return mark;
     });
 }
@@ -111,6 +112,15 @@ void bind_lasting(nb::module_& module) {
         .def_prop_ro("saves", &Checkpoint::saves)
         .def_prop_ro("skipped", &Checkpoint::skipped)
         .def_prop_ro("saving_seconds", &Checkpoint::saving_seconds)
+        .def("_stop_running_call",
+             [](Checkpoint& checkpoint) {
+                 const bool is_running = checkpoint.store()->is_in_use;
+                 if (is_running) {
+                     checkpoint.stop();
+                 }
+                 return is_running;
+             })
+        .def("_end_stopping", [](const Checkpoint& saved) { saved.store()->is_stopping = false; })
         .def("_close", [](const Checkpoint& checkpoint) { checkpoint.store()->close(); })
         .def_prop_ro("_is_closed",
                      [](const Checkpoint& checkpoint) { return checkpoint.store()->is_closed(); })

@@ -1,11 +1,10 @@
-// The module, and the runtime's part of it: jobs, errors, reports, output files and diagnosis.
+// The module, and the runtime's part of it: jobs, errors, reports and diagnosis.
 #include <exception>
 #include <utility>
 
 #include "anysize/doctor.hpp"
 #include "anysize/errors.hpp"
 #include "bindings.hpp"
-#include "runtime/output_file.hpp"
 #include "runtime/threads.hpp"
 
 namespace anysize::python {
@@ -109,46 +108,6 @@ void bind_runtime(nb::module_& module) {
         });
         return nb::make_tuple(rates.upload_bytes_per_second, rates.download_bytes_per_second);
     });
-
-    nb::class_<OutputFile>(module, "OutputFile")
-        .def(nb::init<const std::filesystem::path&>())
-        .def("require_room", &OutputFile::require_room)
-        .def("end_at", &OutputFile::end_at)
-        .def("map",
-             [](OutputFile& file, Size bytes) { return Array(file.map(bytes), bytes, Type::byte); })
-        .def("write_at",
-             [](OutputFile& file, Size position, nb::handle content) {
-                 Py_buffer buffer;
-                 if (PyObject_GetBuffer(content.ptr(), &buffer, PyBUF_SIMPLE) != 0) {
-                     throw nb::python_error();
-                 }
-                 const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> held(&buffer,
-                                                                             PyBuffer_Release);
-                 const nb::gil_scoped_release released;
-                 file.write_at(position, {static_cast<const char*>(buffer.buf),
-                                          static_cast<std::size_t>(buffer.len)});
-                 return position + buffer.len;
-             })
-        .def("prepare", &OutputFile::prepare)
-        .def("redirect", &OutputFile::redirect)
-        .def("commit", [](OutputFile& file, const nb::bytes& content) {
-            if (content.size() > 0) {
-                file.write_at(0, {content.c_str(), content.size()});
-            }
-            file.commit();
-        });
-
-    struct Lock {
-        std::shared_ptr<void> held;
-    };
-    nb::class_<Lock>(module, "Lock")
-        .def(nb::init<>())
-        .def("take",
-             [](Lock& lock, const std::filesystem::path& path) {
-                 lock.held = os::try_lock(path);
-                 return lock.held != nullptr;
-             })
-        .def("release", [](Lock& lock) { lock.held.reset(); });
 }
 
 }  // namespace
@@ -183,16 +142,18 @@ void run_job(nb::handle job, const std::function<void(const Options&)>& work) {
         };
     }
 
+    std::exception_ptr failure;
     try {
         const nb::gil_scoped_release released;
         work(options);
     } catch (...) {
-        if (!pending) {
-            throw;
-        }
+        failure = std::current_exception();
     }
-    if (pending) {
-        std::rethrow_exception(pending);
+    if (options.checkpoint && !pending) {
+        job.attr("checkpoint").attr("_deliver_signal")();
+    }
+    if (pending || failure) {
+        std::rethrow_exception(pending ? pending : failure);
     }
 }
 
@@ -235,6 +196,7 @@ NB_MODULE(_core, module) {
     bind_runtime(module);
     bind_arrays(module);
     bind_tensors(module);
+    bind_job_files(module);
     bind_lasting(module);
     bind_sparse(module);
     bind_sparse_toolkit(module);

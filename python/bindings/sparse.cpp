@@ -38,17 +38,10 @@ struct StoredProduct {
     Array b_values;
 };
 
-/// Holds the file back until it is committed, so that a failure while drawing leaves no output.
-class HeldPatternWriter : public PatternWriter {
-public:
-    using PatternWriter::PatternWriter;
-    void finish() override {}
-};
-
 /// An output file that Python can close, since a traceback may keep this object for long.
 struct Writer {
     std::unique_ptr<CsrWriter> file;
-    std::unique_ptr<HeldPatternWriter> counter{};
+    std::unique_ptr<PatternWriter> counter{};
 
     [[nodiscard]] CsrWriter& front() const { return counter ? *counter : *file; }
 };
@@ -111,12 +104,9 @@ void bind_files(nb::module_& module) {
              [](Writer* self, const Path& path) { new (self) Writer{open_writer(path)}; })
         .def("count_pattern",
              [](Writer& writer, Size side) {
-                 writer.counter = std::make_unique<HeldPatternWriter>(*writer.file, side);
+                 writer.counter = std::make_unique<PatternWriter>(*writer.file, side);
              })
         .def_prop_ro("pattern", [](const Writer& writer) { return writer.counter->pattern(); })
-        .def(
-            "commit", [](Writer& writer) { writer.file->finish(); },
-            nb::call_guard<nb::gil_scoped_release>())
         .def(
             "close",
             [](Writer& writer) {

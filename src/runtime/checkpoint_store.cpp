@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "anysize/checkpoint.hpp"
+#include "runtime/job_files.hpp"
 #include "runtime/output_file.hpp"
 
 namespace anysize {
@@ -57,15 +58,20 @@ CheckpointStore::CheckpointStore(fs::path folder, bool resume, std::optional<dou
             folder_.string()));
     }
     require_own_names();
-    if (resume && fs::exists(folder_ / "index", error)) {
-        lock_ = os::try_lock(folder_ / lock_name);
-        if (!lock_) {
+    if (!fs::exists(folder_ / "index", error)) {
+        if (error == std::errc::permission_denied) {
             throw InvalidInput(fmt::format(
-                "Another job is using the checkpoint '{}'. Wait until it has ended, or stop it.",
-                folder_.string()));
+                "The checkpoint '{}' is another user's. Give another -o.", folder_.string()));
         }
-        load_index();
+        return;
     }
+    lock_ = os::try_lock(folder_ / lock_name);
+    if (!lock_) {
+        throw InvalidInput(fmt::format(
+            "Another job is using the checkpoint '{}'. Wait until it has ended, or stop it.",
+            folder_.string()));
+    }
+    resume ? load_index() : discard();
 }
 
 void CheckpointStore::require_own_names() const {
@@ -93,9 +99,10 @@ void CheckpointStore::require_beside(const fs::path& file) const {
 }
 
 void CheckpointStore::refuse(std::string_view reason) const {
-    throw InvalidInput(
-        fmt::format("Cannot resume from '{}': {}. To start afresh, leave out --resume.",
-                    folder_.string(), reason));
+    throw InvalidInput(fmt::format(
+        "Cannot resume from '{}': {}. To discard it and start afresh, give --restart. To keep it, "
+        "move it.",
+        folder_.string(), reason));
 }
 
 fs::path CheckpointStore::path_of(std::string_view kind, Size number) const {
@@ -160,16 +167,17 @@ bool CheckpointStore::has_call(Size call) const { return has(fmt::format("{}/ide
 
 void CheckpointStore::read(const std::string& name, const Exchange& exchange) {
     scan(records_.at(name), &exchange);
-    resumed = resumed || saves == 0;
 }
 
-/// Takes the folder over, from a job that has ended.
+/// Takes the folder, unless another job has it, or has saved there since this one began.
 bool CheckpointStore::lock() {
     if (!lock_) {
-        fs::create_directories(folder_);
+        os::make_private_folder(folder_);
         lock_ = os::try_lock(folder_ / lock_name);
+        if (lock_ && fs::exists(folder_ / "index")) {
+            lock_.reset();
+        }
         if (lock_) {
-            fs::remove(folder_ / "index");
             remove_unlisted();
         }
     }
@@ -242,6 +250,7 @@ bool CheckpointStore::commit(const Records& records, const std::vector<std::stri
                 file->flush();
                 file->keep_as(path_of("output", output.call));
             }
+            require_unchanged_inputs();
             write_index(std::move(index));
             saved = true;
         }
@@ -288,10 +297,14 @@ void CheckpointStore::recall() {
 
 void CheckpointStore::discard() {
     std::error_code error;
-    if (!records_.empty()) {
-        os::flush_disk(folder_);  // The results take the place of what is safely stored.
+    try {
+        if (!records_.empty()) {
+            os::flush_disk(folder_);  // A program's own results take the place of what is saved.
+        }
+    } catch (const std::system_error& failure) {
+        throw_disk_error(failure, 0, fmt::format("the results beside '{}'", folder_.string()), "");
     }
-    if (!lock_ && fs::exists(folder_ / lock_name, error)) {
+    if (!lock_ && fs::exists(folder_ / lock_name, error) && !fs::exists(folder_ / "index", error)) {
         lock_ = os::try_lock(folder_ / lock_name);
     }
     records_.clear();
@@ -338,6 +351,7 @@ Checkpoint::Checkpoint(const fs::path& folder, bool resume, std::optional<double
     : store_(std::make_shared<CheckpointStore>(fs::absolute(folder), resume, seconds)) {}
 
 void Checkpoint::discard() { store_->discard(); }
+void Checkpoint::stop() { store_->is_stopping = true; }
 bool Checkpoint::holds_progress() const { return !store_->is_empty(); }
 bool Checkpoint::resumed() const { return store_->resumed; }
 Size Checkpoint::saves() const { return store_->saves; }

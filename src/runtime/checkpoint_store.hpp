@@ -7,9 +7,9 @@
 // and goes last, so it also says whose those names are.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <map>
-#include <mutex>
 
 #include "runtime/archive.hpp"
 #include "runtime/os.hpp"
@@ -64,7 +64,8 @@ public:
 
     Size next_call = 0;
     Output output;
-    std::mutex in_use;  ///< Held by the call that is running.
+    std::atomic<bool> is_in_use = false;    ///< By a call that is running.
+    std::atomic<bool> is_stopping = false;  ///< That call is to save soon, and then stop.
     bool resumed = false;
     Size saves = 0;
     Size skipped = 0;

@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::string_view input_mark = "checksum ";
 constexpr const char* identity_name = "identity";
+constexpr const char* comparison_name = "the comparison of inputs";
+constexpr Size sample_bytes = 4 * gib;
 constexpr Size extent_bytes = 16 * mib;
 
 std::string reason_not_to_resume(const Identity::Difference& change) {
@@ -27,6 +29,20 @@ std::string reason_not_to_resume(const Identity::Difference& change) {
 
 }  // namespace
 
+Identity::Identity(Comparison comparison) {
+    if (comparison == Comparison::whole) {
+        setting(comparison_name, "whole");
+    }
+}
+
+Identity::Comparison Identity::comparison() const {
+    return entries_.contains(comparison_name) ? Comparison::whole : Comparison::sample;
+}
+
+Size Identity::most_compared_bytes() const {
+    return comparison() == Comparison::whole ? max_size : sample_bytes;
+}
+
 void Identity::input(std::string_view name, const Exchange& exchange) {
     std::uint32_t crc = 0;
     Archive::write([&](std::span<const std::byte> piece) { crc = checksum(crc, piece); }, exchange);
@@ -36,7 +52,8 @@ void Identity::input(std::string_view name, const Exchange& exchange) {
 void Identity::input(std::string_view name, Session& session, const Tensor& tensor) {
     setting(fmt::format("the form of {}", name),
             fmt::format("{} of shape {}", name_of(tensor.type), text_of(tensor.shape)));
-    input(name, [&](Archive& archive) { archive(checksum(session, tensor, most_compared_bytes)); });
+    input(name,
+          [&](Archive& archive) { archive(checksum(session, tensor, most_compared_bytes())); });
 }
 
 std::optional<Identity::Difference> Identity::difference_from(const Identity& other) const {
@@ -83,10 +100,10 @@ Journal::Journal(Job& job, std::string_view what, Describe describe, bool idle)
         return;
     }
     store_ = job.options().checkpoint->store().get();
-    use_ = std::unique_lock(store_->in_use, std::try_to_lock);
-    if (!use_) {
+    if (store_->is_in_use.exchange(true)) {
         throw InvalidInput("Two calls are using one checkpoint at a time. Give each its own.");
     }
+    use_ = {store_, [](CheckpointStore* store) { store->is_in_use = false; }};
     if (!job.checkpoint_call) {
         job.checkpoint_call = store_->next_call++;
     }
@@ -94,14 +111,15 @@ Journal::Journal(Job& job, std::string_view what, Describe describe, bool idle)
     if (store_->has(key(identity_name))) {
         Identity earlier;
         store_->read(key(identity_name), [&](Archive& archive) { earlier.exchange(archive); });
-        if (const auto change = identity().difference_from(earlier)) {
+        if (const auto change = identity(earlier.comparison()).difference_from(earlier)) {
             store_->refuse(reason_not_to_resume(*change));
         }
+        store_->resumed = store_->resumed || store_->saves == 0;
     }
 }
 
 void Journal::require_same_job_on_ranks() {
-    const Identity& own = identity();
+    const Identity own = identity(Identity::Comparison::sample);
     Identity leaders = own;
     peers_.broadcast(0, [&](Archive& archive) { leaders.exchange(archive); });
     if (const auto change = own.difference_from(leaders)) {
@@ -121,14 +139,11 @@ std::string Journal::key(const std::string& name) const {
     return fmt::format("{}/{}", call_, name);
 }
 
-Identity& Journal::identity() {
-    if (!identity_) {
-        Identity made;
-        made.setting("", what_);
-        describe_(made);
-        identity_ = std::move(made);
-    }
-    return *identity_;
+Identity Journal::identity(Identity::Comparison comparison) const {
+    Identity made(comparison);
+    made.setting("", what_);
+    describe_(made);
+    return made;
 }
 
 bool Journal::restore(const std::string& name, const Exchange& exchange) {
@@ -148,8 +163,10 @@ bool Journal::restore_on_all(const std::string& name, const Exchange& exchange) 
 }
 
 bool Journal::is_due(Size bytes) const {
-    return peers_.agree(is_active() && store_->seconds_left(bytes) <= 0);
+    return peers_.agree(is_active() && (store_->is_stopping || store_->seconds_left(bytes) <= 0));
 }
+
+bool Journal::is_stopping() const { return is_active() && store_->is_stopping; }
 
 double Journal::seconds_to_work(Size bytes) const {
     return is_active() ? std::max(store_->seconds_left(bytes), store_->period_seconds() / 4)
@@ -186,15 +203,22 @@ bool Journal::save() {
         return false;
     }
     if (!store_->has(key(identity_name))) {
-        put(identity_name, [&](Archive& archive) { identity().exchange(archive); });
+        if (!identity_) {
+            identity_ = identity(Identity::Comparison::whole);
+        }
+        put(identity_name, [&](Archive& archive) { identity_->exchange(archive); });
     }
     CheckpointStore::Records records(copies_.begin(), copies_.end());
     std::ranges::move(std::exchange(pending_, {}), std::back_inserter(records));
+    const bool is_last = store_->is_stopping.exchange(false);
     const bool saved = store_->commit(records, dropped_, keeps_output_);
     if (saved) {
         copies_.clear();
         dropped_.clear();
         unsaved_.clear();
+    }
+    if (is_last) {
+        throw Cancelled();
     }
     return saved;
 }

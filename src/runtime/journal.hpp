@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 
 #include <map>
-#include <mutex>
+#include <memory>
 
 #include "runtime/peers.hpp"
 
@@ -19,8 +19,13 @@ class OutputFile;
 /// What a result depends on. A budget or a split is no part of that.
 class Identity {
 public:
+    enum class Comparison : std::uint8_t { whole, sample };
+
+    explicit Identity(Comparison comparison = Comparison::sample);
+
+    [[nodiscard]] Comparison comparison() const;
     /// Of a larger input, only so much is compared, in evenly spaced blocks.
-    static constexpr Size most_compared_bytes = 4 * gib;
+    [[nodiscard]] Size most_compared_bytes() const;
 
     template <class T>
     void setting(std::string_view name, const T& value) {
@@ -88,13 +93,16 @@ public:
 
     // These do nothing on the other ranks.
 
+    [[nodiscard]] bool is_stopping() const;
+
     /// Makes a record part of the next save. It is written then, and not now.
     void put(const std::string& name, Exchange exchange);
     /// As `put`, for a small state that is copied now.
     void put_copy(const std::string& name, const Exchange& exchange);
     /// Makes the next save remove the records whose names start so.
     void drop(const std::string& start);
-    /// Returns whether the records that were put are saved.
+    /// Returns whether the records that were put are saved. Then it throws Cancelled, if the
+    /// checkpoint was asked to stop.
     bool save();
 
     /// `put` and `save` if it `is_due`.
@@ -124,8 +132,8 @@ private:
     };
 
     [[nodiscard]] std::string key(const std::string& name) const;
-    /// Made at first use, since that reads the inputs.
-    [[nodiscard]] Identity& identity();
+    /// It reads the inputs.
+    [[nodiscard]] Identity identity(Identity::Comparison comparison) const;
     void require_same_job_on_ranks();
     [[noreturn]] void refuse_output() const;
 
@@ -135,7 +143,7 @@ private:
     Describe describe_;
     std::optional<Identity> identity_;
     CheckpointStore* store_ = nullptr;
-    std::unique_lock<std::mutex> use_;
+    std::shared_ptr<void> use_;
     Size call_ = 0;
     std::map<std::string, Exchange> pending_;
     std::map<std::string, Exchange> copies_;

@@ -1,6 +1,7 @@
 #include "runtime/monitor.hpp"
 
 #include "anysize/errors.hpp"
+#include "runtime/job_files.hpp"
 
 namespace anysize {
 namespace {
@@ -27,6 +28,7 @@ void Monitor::advance(Size amount) {
 void Monitor::poll() {
     if (std::this_thread::get_id() == owner_ && !stopped_ && Clock::now() >= next_call_) {
         next_call_ = Clock::now() + callback_period;
+        poll_inputs();
         if (options_->cancelled && options_->cancelled()) {
             asked_to_stop_ = true;
             stop();

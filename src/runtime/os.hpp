@@ -1,6 +1,7 @@
 // Every operating-system call that the standard library lacks. Failures are std::system_error.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -43,9 +44,21 @@ bool means_no_room(std::error_code code);
 bool are_on_one_disk(const std::filesystem::path& first, const std::filesystem::path& second);
 
 /// Wait until the folder's names, or all that was written to its disk, would outlast a power cut.
-/// They do nothing where the file system cannot.
+/// They do nothing where the file system cannot, and throw if the disk fails.
 void flush_names(const std::filesystem::path& folder);
 void flush_disk(const std::filesystem::path& folder);
+
+/// Makes two files or folders change places in one step, and says whether the file system could.
+bool exchange(const std::filesystem::path& first, const std::filesystem::path& second);
+
+/// Makes a folder that only its owner may enter, unless there is one, and any missing parents.
+void make_private_folder(const std::filesystem::path& folder);
+
+/// Why an existing file is not this user's to replace, or nothing.
+std::string obstacle_to_replacing(const std::filesystem::path& file);
+
+/// Gives `to` the owner, group, permissions and access lists of `from`, as far as this user may.
+void copy_access(const std::filesystem::path& from, const std::filesystem::path& to);
 
 /// Keeps other processes and threads from locking the file, which is made if it is missing, while
 /// the result or the process lives. Null if one of them has it.
@@ -59,7 +72,10 @@ public:
         std::filesystem::path path;
     };
 
-    explicit TemporaryFile(const std::filesystem::path& folder);
+    /// Who may open it: its owner alone, or whoever may open any new file in that folder.
+    enum class Access : std::uint8_t { owner, usual };
+
+    explicit TemporaryFile(const std::filesystem::path& folder, Access access = Access::owner);
     explicit TemporaryFile(const Kept& kept);
     TemporaryFile(const TemporaryFile&) = delete;
     TemporaryFile& operator=(const TemporaryFile&) = delete;

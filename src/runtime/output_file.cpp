@@ -8,6 +8,7 @@
 #include "anysize/errors.hpp"
 #include "anysize/options.hpp"
 #include "runtime/checkpoint_store.hpp"
+#include "runtime/job_files.hpp"
 
 namespace anysize {
 namespace {
@@ -34,12 +35,21 @@ fs::path target_of(const fs::path& path) {
         throw InvalidInput(fmt::format("Cannot write '{}': there is no folder '{}'.", path.string(),
                                        target.parent_path().string()));
     }
+    if (fs::is_symlink(target, error)) {
+        throw InvalidInput(fmt::format(
+            "Cannot write '{}': it is a link to a missing file. Remove it, or name that file.",
+            path.string()));
+    }
+    require_replaceable(path);
     return target;
 }
 
 std::shared_ptr<os::TemporaryFile> create_beside(const fs::path& path) {
     try {
-        return std::make_shared<os::TemporaryFile>(path.parent_path());
+        // One that replaces a file gets that file's permissions when it is published.
+        using Access = os::TemporaryFile::Access;
+        return std::make_shared<os::TemporaryFile>(
+            path.parent_path(), fs::exists(path) ? Access::owner : Access::usual);
     } catch (const std::system_error& error) {
         throw InvalidInput(
             fmt::format("Cannot write '{}': {}.", path.string(), error.code().message()));
@@ -47,6 +57,16 @@ std::shared_ptr<os::TemporaryFile> create_beside(const fs::path& path) {
 }
 
 }  // namespace
+
+void require_replaceable(const fs::path& path) {
+    note_output(path);
+    std::error_code error;
+    if (const std::string why = os::obstacle_to_replacing(fs::weakly_canonical(path, error));
+        !why.empty()) {
+        throw InvalidInput(
+            fmt::format("Cannot write '{}': {}. Give another -o.", path.string(), why));
+    }
+}
 
 void require_disk(const fs::path& folder, Size bytes, std::string_view what,
                   std::string_view remedy) {
@@ -155,30 +175,26 @@ std::shared_ptr<void> OutputFile::map(Size bytes) {
     return mapping;
 }
 
-void OutputFile::prepare() {
-    attempt(file_->size(), [&] {
-        if (store_ && store_->has_call(call_)) {
-            file_->flush();
-            has_forgotten_ = true;
-            store_->forget(call_);
-        }
-        file_->name_in(folder());
-    });
-}
-
 void OutputFile::commit() {
-    prepare();
+    const Size bytes = file_->size();
+    attempt(bytes, [&] { file_->flush(); });
+    require_unchanged_inputs();
+    const bool is_saved = store_ && store_->has_call(call_);
     try {
-        attempt(file_->size(), [&] { file_->publish(path_); });
+        attempt(bytes, [&] {
+            if (is_saved) {
+                store_->forget(call_);
+            }
+            file_->publish(path_);
+        });
     } catch (const Error&) {
-        if (has_forgotten_) {
+        if (is_saved) {
             store_->recall();
         }
         throw;
     }
-    if (has_forgotten_) {
-        os::flush_names(folder());
-    }
+    note_published(path_);
+    attempt(bytes, [&] { os::flush_names(folder()); });
 }
 
 }  // namespace anysize

@@ -20,7 +20,8 @@ class CheckpointStore;
 /// file survives any failure. Without `commit`, nothing is left.
 class OutputFile {
 public:
-    /// Throws InvalidInput at once if the folder is missing or read-only, or `path` is a folder.
+    /// Throws InvalidInput at once if the folder is missing or read-only, or `path` is a folder, an
+    /// input, or a file that `cp` would not replace.
     explicit OutputFile(const std::filesystem::path& path);
 
     /// Throws DoesNotFit unless the disk has room for the file to reach `bytes`.
@@ -35,8 +36,7 @@ public:
     /// Reserves `bytes`, at least one, and maps them for writing. The mapping outlives the object.
     std::shared_ptr<void> map(Size bytes);
 
-    /// Takes the part of `commit` that needs room, so that several files can appear together.
-    void prepare();
+    /// Flushes the file and gives it its name. Throws InvalidInput if an input has changed.
     void commit();
 
     /// Makes `commit` put the file there, which is on the same disk.
@@ -63,10 +63,12 @@ private:
     std::shared_ptr<os::TemporaryFile> file_;
     std::shared_ptr<CheckpointStore> store_;
     Size call_ = 0;
-    bool has_forgotten_ = false;  ///< The checkpoint's records of it are gone.
     std::mutex mutex_;
     std::map<Size, Size> written_;  ///< The ends of ranges, by their beginnings.
 };
+
+/// Throws InvalidInput if a file there is an input of the job, or is not this user's to replace.
+void require_replaceable(const std::filesystem::path& path);
 
 /// Throws DoesNotFit, naming `what` and the `remedy`, unless `folder` has `bytes` free.
 void require_disk(const std::filesystem::path& folder, Size bytes, std::string_view what,

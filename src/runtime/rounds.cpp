@@ -9,6 +9,11 @@ namespace {
 constexpr Size eager_rounds = 16;
 /// A guess may be this much too hopeful without making the first save late.
 constexpr double guess_margin = 4;
+/// A job that is asked to stop ends its round first, and batch systems wait about 30 s for that. So
+/// rounds are this short, unless the cost of starting one would pass that share of the time.
+constexpr double first_round_seconds = 4;
+constexpr double round_seconds = 10;
+constexpr double most_starting_share = 0.02;
 /// A rank holds its part of a round in this share of its host budget, and in at most so much.
 constexpr Size part_shares = 4;
 constexpr Size most_part_bytes = 2 * gib;
@@ -24,10 +29,25 @@ Pace::Pace(const Journal& journal, Size count, double work_each, Speed speed, Si
     seconds_each_ = guess_margin * work_each / (rate * journal.peers().count());
 }
 
+double Pace::most_for_stopping() const {
+    if (!journal_->is_active()) {
+        return HUGE_VAL;
+    }
+    const double per_second = 1 / std::max(seconds_each_, 1e-300);
+    if (first_items_ == 0) {
+        return first_round_seconds * guess_margin * per_second;
+    }
+    if (!starting_seconds_) {
+        return std::max(round_seconds * per_second, 2 * first_items_);
+    }
+    return std::max(round_seconds, *starting_seconds_ / most_starting_share) * per_second;
+}
+
 Size Pace::next(Size left, Size bytes) {
     const double seconds = journal_->seconds_to_work(bytes);
-    const double wanted = seconds > 0 ? seconds / std::max(seconds_each_, 1e-300)
-                                      : static_cast<double>(ceil_div(count_, eager_rounds));
+    const double wanted =
+        seconds > 0 ? std::min(seconds / std::max(seconds_each_, 1e-300), most_for_stopping())
+                    : static_cast<double>(ceil_div(count_, eager_rounds));
     Size items = left;
     if (wanted * 1.25 < static_cast<double>(left)) {
         const Size grain = wanted * 2 >= static_cast<double>(grain_) ? grain_ : 1;
@@ -40,7 +60,15 @@ Size Pace::next(Size left, Size bytes) {
 
 void Pace::done(Size items) {
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start_;
-    seconds_each_ = time.count() / static_cast<double>(std::max<Size>(items, 1));
+    const auto count = static_cast<double>(std::max<Size>(items, 1));
+    seconds_each_ = time.count() / count;
+    if (first_items_ == 0) {
+        first_items_ = count;
+        first_seconds_ = time.count();
+    } else if (count >= 1.5 * first_items_) {  // A line through two rounds meets zero items here.
+        starting_seconds_ =
+            ((first_seconds_ * count) - (time.count() * first_items_)) / (count - first_items_);
+    }
 }
 
 void run_rounds(Journal& journal, const Rounds& rounds) {
@@ -83,6 +111,8 @@ void run_rounds(Journal& journal, const Rounds& rounds) {
         if (rounds.saves && journal.is_due(unsaved.size() * rounds.saved_bytes_each)) {
             journal.put(name(), record);
             unsaved.begin = journal.save() ? unsaved.end : unsaved.begin;
+        } else if (!rounds.saves && journal.is_stopping()) {
+            journal.save();
         }
     }
 }

@@ -15,7 +15,7 @@ struct Speed {
     double on_core;
 };
 
-/// Sizes rounds so that one ends soon after a save is due.
+/// Sizes rounds so that one ends soon after a save is due, or a stop is asked for.
 class Pace {
 public:
     /// There are `count` items of `work_each`. A round takes a multiple of `grain`, if it can.
@@ -28,10 +28,15 @@ public:
     void done(Size items);
 
 private:
+    [[nodiscard]] double most_for_stopping() const;
+
     const Journal* journal_;
     Size count_;
     Size grain_;
     double seconds_each_;
+    double first_items_ = 0;
+    double first_seconds_ = 0;
+    std::optional<double> starting_seconds_;
     std::chrono::steady_clock::time_point start_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "runtime/dispatch.hpp"
 #include "runtime/gpus.hpp"
+#include "runtime/mapped_files.hpp"
 #include "runtime/shapes.hpp"
 
 namespace anysize {
@@ -41,6 +42,12 @@ void check_layout(const Tensor& tensor, bool needs_data) {
     }
 }
 
+bool are_in_one_file(const Tensor& first, const Tensor& second) {
+    return !second.mapping.empty() &&
+           (first.mapping.data() == second.mapping.data() ||
+            os::file_behind(first.mapping.data()) == os::file_behind(second.mapping.data()));
+}
+
 int checked_gpu(std::vector<Tensor> tensors, const Output& output) {
     if (output.out) {
         tensors.push_back(*output.out);
@@ -73,6 +80,12 @@ Session::Session(std::string_view what, const std::vector<Tensor>& operands, con
     job_.overwrites_input =
         output.out && !output.plan_only &&
         std::ranges::any_of(operands, [&](const Tensor& x) { return overlap(x, *output.out); });
+    for (const Tensor& operand : operands) {
+        // Writing `out` changes its file, which may hold an operand too.
+        if (!operand.mapping.empty() && !(output.out && are_in_one_file(operand, *output.out))) {
+            note_mapped_input(operand.mapping.data());
+        }
+    }
     if (output_.place == Place::with_operands) {
         output_.place = operand_gpu_ != anysize::on_host ? Place::gpu : Place::host;
     }
@@ -292,7 +305,11 @@ Report Session::perform(const std::function<void()>& operation) {
             pass(operation, false);
         } catch (const Shortfall& shortfall) {  // of a size that depends on the data
             job_.refuse(what_, shortfall.minimum_bytes);
+        } catch (const Error&) {
+            poll_inputs();  // Zeros from a file that was cut short may be the cause.
+            throw;
         }
+        require_unchanged_inputs_of_scope();
     });
     Report report = job_.planned({}, report_.devices, std::max<Size>(report_.tiles, 1));
     report.planned_bytes = report_.planned_bytes;

@@ -13,6 +13,7 @@
 
 #include "anysize/tensor.hpp"
 #include "runtime/job.hpp"
+#include "runtime/job_files.hpp"
 #include "runtime/peers.hpp"
 
 namespace anysize {
@@ -98,6 +99,7 @@ private:
     Tensor on_gpu(Type type, const Shape& shape, std::string_view name);
     Tensor in_host_memory(Type type, const Shape& shape, std::string_view name, bool spills);
 
+    FileScope files_;
     std::string_view what_;
     Output output_;
     const Options* options_;

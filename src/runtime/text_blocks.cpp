@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "anysize/errors.hpp"
+#include "runtime/job_files.hpp"
 
 namespace anysize {
 namespace {
@@ -38,6 +39,7 @@ TextBlocks::TextBlocks(const std::filesystem::path& path, std::string_view kind)
     if (!file_) {
         throw_unreadable(path, kind, errno);
     }
+    note_input(path);
     gzbuffer(file_.get(), text_block_bytes / 4);
     std::error_code not_a_regular_file;
     const auto bytes = std::filesystem::file_size(path, not_a_regular_file);

@@ -10,11 +10,10 @@ namespace {
 constexpr Size block_bytes = 16 * mib;
 
 /// The recording may come through a function, so it is read here, a block at a time.
-void add_samples(Archive& archive, Session& session, const Recording& recording) {
+void add_samples(Archive& archive, Session& session, const Recording& recording, Size most_bytes) {
     const Size samples = samples_of(recording);
     const Size block = ceil_div(block_bytes, recording.parts.front().shape[1]);
-    const Size step =
-        block * ceil_div(ceil_div(samples, block), Identity::most_compared_bytes / block_bytes);
+    const Size step = block * ceil_div(ceil_div(samples, block), most_bytes / block_bytes);
     for (const Tensor& part : recording.parts) {
         archive(part.shape);
     }
@@ -48,8 +47,9 @@ void describe(Identity& identity, Session& session, const Recording& recording,
     identity.input("the times to sort",
                    [&](Archive& archive) { archive(settings.range, settings.exclude); });
     identity.input("the probe", [&](Archive& archive) { archive(recording.probe); });
-    identity.input("the recording",
-                   [&](Archive& archive) { add_samples(archive, session, recording); });
+    identity.input("the recording", [&](Archive& archive) {
+        add_samples(archive, session, recording, identity.most_compared_bytes());
+    });
     if (const auto& given = settings.templates) {
         identity.input("the templates", [&](Archive& archive) {
             archive(given->channels, checksum(session, given->waveforms),

@@ -11,6 +11,7 @@ import typer
 from anysize._cli.flags import flag, output_flag, writing_to
 from anysize._cli.jobs import Command, Outcome, job_command
 from anysize._errors import InvalidInput
+from anysize._inputs import note_input
 from anysize._job import Job
 
 app = typer.Typer()
@@ -183,8 +184,9 @@ def reconstruct(
     **settings: Any,
 ) -> Outcome:
     """Reconstruct a scan, and stream the volume to a file."""
-    from anysize._pictures import PictureFile
+    from anysize._pictures import Preview
     from anysize.ct import _commands
+    from anysize.ct._files.write import StackFile
     from anysize.ct._load import open_scan
 
     job = writing_to(output, job)
@@ -199,9 +201,10 @@ def reconstruct(
         binning=binning,
         slices=_slices(slices),
     )
-    file = _commands.open_output(output, *loader.files)
-    drawn = output.with_suffix(".png") if output and picture else None
-    picture_file = PictureFile(drawn) if drawn else None
+    for path in loader.files:
+        note_input(path)
+    file = StackFile(output) if output else None
+    preview = Preview(output) if output and picture else None
     how = {
         "method": method,
         "mask": mask,
@@ -217,8 +220,9 @@ def reconstruct(
         "matched": matched,
         "extend": extend,
     } | {name: value for name, value in settings.items() if value is not None}
-    report, facts = _commands.reconstruct(loader, file, picture_file, how, job)
-    written = [] if job.plan_only else [("Written", f"{output}{f', {drawn}' * picture}")]
+    report, facts = _commands.reconstruct(loader, file, preview, how, job)
+    drawn = f", {preview.path}" if preview and preview.is_saved else ""
+    written = [] if job.plan_only else [("Written", f"{output}{drawn}")]
     return Outcome(report, facts + written)
 
 
@@ -250,12 +254,13 @@ def project(
     """Project a volume, and stream its line integrals to a file."""
     from anysize import ct
     from anysize.ct import _commands
+    from anysize.ct._files.write import StackFile
 
     source = volume or phantom
     if not source or (volume and phantom):
         raise InvalidInput("Give either a VOLUME or a --phantom.")
     job = writing_to(output, job)
-    file = _commands.open_output(output, volume)
+    file = StackFile(output) if output else None
     noise = {"photons": photons, "sigma": sigma, "scale": scale, "seed": seed}
     report, facts = _commands.project(
         source,

@@ -1,6 +1,7 @@
 """`anysize dense`."""
 
 import enum
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +11,6 @@ from anysize._cli.flags import TransposeA, TransposeB, flag, output_flag, writin
 from anysize._cli.jobs import Outcome, job_command
 from anysize._errors import InvalidInput
 from anysize._job import Job, last_run
-from anysize._outputs import refuse_inputs
 
 if TYPE_CHECKING:
     from anysize.dense._folder import ArrayFolder
@@ -77,12 +77,11 @@ def multiply(
 ) -> Outcome:
     """Multiply A by B, and stream the product to a file."""
     from anysize._tensors import from_numpy
-    from anysize.dense._files.read import files_of, read
+    from anysize.dense._files.read import read
     from anysize.dense._files.write import MatrixFile
     from anysize.dense._product import How, multiply_to_file
 
     job = writing_to(output, job)
-    refuse_inputs([output], files_of(a, b))
     file = MatrixFile(output) if output else None
     left, right = read([[a], [b]], job, header=header)
     first, second = (
@@ -101,11 +100,10 @@ def multiply(
     )
 
 
-def _folder(output: Path | None, arrays: str, picture: str, *inputs: Path) -> "ArrayFolder | None":
-    from anysize.dense._files.read import files_of
+def _folder(output: Path | None, arrays: str, picture: str) -> "ArrayFolder | None":
     from anysize.dense._folder import ArrayFolder
 
-    return ArrayFolder(output, arrays.split(), picture, files_of(*inputs)) if output else None
+    return ArrayFolder(output, arrays.split(), picture) if output else None
 
 
 def _read(
@@ -138,7 +136,7 @@ def kmeans(
     from anysize.dense._files.read import read
 
     job = writing_to(output, job)
-    folder = _folder(output, "centers labels inertia", "kmeans", *x)
+    folder = _folder(output, "centers labels inertia", "kmeans")
     (data,), facts = _read(job, [x], points, header)
     start = read([[init]], job, "format")[0] if init else None
     how: dict[str, Any] = {
@@ -156,7 +154,8 @@ def kmeans(
     facts.append(
         ("Clusters", f"{k:,}, after {found.iterations} iterations; inertia {found.inertia:.8g}")
     )
-    return Outcome(report, [*facts, folder.write(results, _plots.clusters(data, found, job), job)])
+    draw = functools.partial(_plots.clusters, data, found, job)
+    return Outcome(report, [*facts, folder.write(results, draw, job)])
 
 
 @job_command(app)
@@ -178,15 +177,15 @@ def knn(
     from anysize.dense import _plots
 
     job = writing_to(output, job)
-    folder = _folder(output, "distances indices", "knn", *x, *queries or [])
+    folder = _folder(output, "distances indices", "knn")
     (data, asked), facts = _read(job, [x, queries or x], points, header)
     facts.append(("Queries", f"{len(asked):,}" + ", the points themselves" * (not queries)))
     found = dense.knn(data, asked, k, metric=metric.value, **job.long_keywords)
     if job.plan_only or folder is None:
         return Outcome(found, facts)
     report = last_run()
-    figure = _plots.neighbours(found, metric.value, job)
-    return Outcome(report, [*facts, folder.write([found.distances, found.indices], figure, job)])
+    draw = functools.partial(_plots.neighbours, found, metric.value, job)
+    return Outcome(report, [*facts, folder.write([found.distances, found.indices], draw, job)])
 
 
 @job_command(app)
@@ -206,7 +205,7 @@ def pca(
     if job.ranks is not None:
         raise InvalidInput("A PCA cannot be shared among ranks. Run it on one, without --mpi.")
     job = writing_to(output, job)
-    folder = _folder(output, "components explained_variance mean transform", "pca", *x)
+    folder = _folder(output, "components explained_variance mean transform", "pca")
     (data,), facts = _read(job, [x], points, header)
     found = dense.pca(data, k, **job.long_keywords)
     if job.plan_only or folder is None:
@@ -218,5 +217,5 @@ def pca(
     facts.append(
         ("Components", f"{k:,}, with {found.explained_variance_ratio.sum():.1%} of the variance")
     )
-    figure = _plots.components(found, scores, job)
-    return Outcome(combined(reports), [*facts, folder.write(results, figure, job)])
+    draw = functools.partial(_plots.components, found, scores, job)
+    return Outcome(combined(reports), [*facts, folder.write(results, draw, job)])

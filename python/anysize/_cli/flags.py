@@ -7,7 +7,6 @@ import typer
 
 from anysize._errors import InvalidInput
 from anysize._job import Job
-from anysize._outputs import nearest_existing
 
 
 def flag(text: str, *names: str, metavar: str | None = None, panel: str | None = None) -> Any:
@@ -29,4 +28,4 @@ def writing_to(output: Path | None, job: Job) -> Job:
     """The job, spilling beside `-o`, which only a plan can do without."""
     if output is None and not job.plan_only:
         raise InvalidInput("No output is named. Give one with -o, or use --plan.")
-    return job.beside(nearest_existing(output.parent) / output.name) if output else job
+    return job.beside(output) if output else job

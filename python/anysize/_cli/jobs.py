@@ -3,11 +3,8 @@
 import dataclasses
 import inspect
 import json
-import signal
-import sys
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -16,9 +13,14 @@ import typer
 from anysize._checkpoint import Checkpoint, folder_for
 from anysize._cli.display import print_facts, progress_bar
 from anysize._cli.flags import flag
+from anysize._cli.streams import require_delivered
 from anysize._core import format_size
-from anysize._errors import DoesNotFit
-from anysize._job import Job, Report, Served, make_job
+from anysize._errors import DoesNotFit, Error, InvalidInput
+from anysize._inputs import watching_files
+from anysize._job import Job, ProgressFunction, Report, Served, make_job
+from anysize._notes import note
+from anysize._signals import handling_stops
+from anysize._spelling import with_flags
 
 
 class Outcome(NamedTuple):
@@ -34,7 +36,7 @@ Command = Callable[..., Outcome]
 class _Flags(NamedTuple):
     job: Job
     as_json: bool
-    resume: bool
+    restart: bool
     checkpoint_seconds: float | None
 
 
@@ -58,8 +60,9 @@ def _read_flags(
         str | None, _flag("--like", "Run within these cards' limits: p5000,p5000.", "CARDS")
     ] = None,
     resume: Annotated[
-        bool, _flag("--resume", "Go on from the last checkpoint, if there is one.")
+        bool, _flag("--resume", "Go on from the checkpoint, if there is one, as by default.")
     ] = False,
+    restart: Annotated[bool, _flag("--restart", "Discard any checkpoint first.")] = False,
     checkpoint_seconds: Annotated[
         float | None,
         _flag(
@@ -70,6 +73,8 @@ def _read_flags(
     plan: Annotated[bool, _flag("--plan", "Show the plan and stop.")] = False,
     as_json: Annotated[bool, _flag("--json", "Print one JSON object.")] = False,
 ) -> _Flags:
+    if resume and restart:
+        raise InvalidInput("Give either --resume or --restart.")
     job = make_job(
         device=device, memory=memory, host_memory=host_memory, scratch=scratch, like=like
     )
@@ -78,20 +83,7 @@ def _read_flags(
         from anysize._mpi import World
 
         job = World().place(job)
-    return _Flags(job, as_json, resume, checkpoint_seconds)
-
-
-@contextmanager
-def _stopping_on_sigterm() -> Iterator[None]:
-    """A batch system's request to stop is then like Ctrl-C."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
+    return _Flags(job, as_json, restart, checkpoint_seconds)
 
 
 @contextmanager
@@ -100,16 +92,44 @@ def _checkpoint_of(output: Path | None, flags: _Flags) -> Iterator[Checkpoint | 
         yield None
         return
     folder = folder_for(output)
-    with Checkpoint(folder, resume=flags.resume, seconds=flags.checkpoint_seconds) as checkpoint:
+    with Checkpoint(folder, resume=not flags.restart, seconds=flags.checkpoint_seconds) as saved:
         try:
-            yield checkpoint
+            yield saved
         except BaseException as error:
-            if checkpoint.saves and checkpoint.holds_progress:
-                print(f"anysize: To go on from '{folder}', add --resume.", file=sys.stderr)
+            if (saved.saves or saved.resumed) and saved.holds_progress:
+                note(f"The progress is saved in '{folder}'. The same job goes on from there.")
             elif isinstance(error, DoesNotFit) and "disk" in str(error) and folder.exists():
-                advice = "holds earlier work on that disk. Use it with --resume, or delete it."
-                print(f"anysize: '{folder}' {advice}", file=sys.stderr)
+                note(f"'{folder}' holds earlier work on that disk. --restart discards it.")
             raise
+
+
+@contextmanager
+def _progress_of(checkpoint: Checkpoint | None) -> Iterator[ProgressFunction]:
+    """The bar, after a line that says so if the job has resumed."""
+    unannounced = [checkpoint] if checkpoint else []
+
+    def announce() -> None:
+        if unannounced and unannounced[0].resumed:
+            note(f"Going on from the checkpoint '{unannounced.pop().folder}'.")
+
+    with progress_bar() as show:
+
+        def progress(stage: str, done: int, total: int) -> None:
+            announce()
+            show(stage, done, total)
+
+        yield progress
+    announce()
+
+
+@contextmanager
+def _naming_flags(parameters: list[inspect.Parameter]) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        flags = [f"--{each.name.replace('_', '-')}" for each in parameters]
+        error.args = (with_flags(str(error), [*flags, "-o"]), *error.args[1:])
+        raise
 
 
 def _lasting_facts(report: Report, job: Job) -> list[tuple[str, str]]:
@@ -161,13 +181,15 @@ def job_command(app: typer.Typer) -> Callable[[Command], Command]:
             output = arguments.get("output")
             try:
                 with (
-                    _stopping_on_sigterm(),
+                    _naming_flags(parameters),
+                    # The leading rank saves, and then ends the others.
+                    nullcontext() if flags.job.leads else handling_stops(lambda *_: None),
                     _checkpoint_of(output, flags) as checkpoint,
-                    progress_bar() as progress,
+                    _progress_of(checkpoint) as progress,
                 ):
                     shown = progress if flags.job.leads else None
                     job = dataclasses.replace(flags.job, progress=shown, checkpoint=checkpoint)
-                    report, facts = function(job, **arguments)
+                    report, facts = watching_files(function)(job, **arguments)
                     job.end_unless_leading()
             except Served:
                 return
@@ -176,6 +198,8 @@ def job_command(app: typer.Typer) -> Callable[[Command], Command]:
                 print(json.dumps(report))
             else:
                 print_facts(facts + _shared_facts(report, job.plan_only))
+            if output is None or job.plan_only:
+                require_delivered()
 
         parameters = [*own, *shared.values()]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -3,13 +3,17 @@
 import io
 import itertools
 import json
+import signal
 import sys
 import time
 import traceback
 from collections.abc import Sequence
 
 from anysize import _mpi
+from anysize._cli.streams import forgiving_streams
 from anysize._errors import Cancelled, DeviceFault, DoesNotFit, Error, InvalidInput
+from anysize._signals import handling_stops
+from anysize._spelling import as_command
 
 _EXIT_CODES = {InvalidInput: 2, DoesNotFit: 3, DeviceFault: 4, Cancelled: 130}
 # Bad input fails on every rank. The others wait this long, so that the leader alone reports it.
@@ -31,8 +35,12 @@ def _fail(kind: type[Error], message: str, as_json: bool, **details: int) -> int
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be any bytes
     try:
-        code = _run(sys.argv[1:] if arguments is None else arguments)
+        # A batch system's request to stop is like Ctrl-C.
+        with as_command(), forgiving_streams(), handling_stops(signal.default_int_handler):
+            code = _run(sys.argv[1:] if arguments is None else arguments)
     except BaseException:
         if world := _shared_world():
             traceback.print_exc()
@@ -46,8 +54,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: Sequence[str]) -> int:
     # Read ahead of the parser, whose own errors must be JSON too.
     as_json = "--json" in itertools.takewhile(lambda word: word != "--", arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be any bytes
     try:
         from anysize._cli.app import run
 

@@ -10,7 +10,6 @@ from anysize._cli.flags import TransposeA, TransposeB, flag, output_flag, writin
 from anysize._cli.jobs import Outcome, job_command
 from anysize._errors import InvalidInput
 from anysize._job import Job, Report
-from anysize._outputs import refuse_inputs
 
 if TYPE_CHECKING:
     from anysize.sparse._product import Multiplication
@@ -97,7 +96,6 @@ def multiply(
         return count(job, a, b, transpose_a, transpose_b, *filters, semiring, reproducible)
     rules = make_rules(mask, complement, top_k, threshold, semiring, reproducible)
     job = writing_to(output, job)
-    refuse_inputs([output, plot], [a, b, mask])
     if output:
         writer = _core.CsrWriter(output)
     if plot:
@@ -109,11 +107,13 @@ def multiply(
     if job.plan_only:
         report = product.plan_stream(writer if output else None)
     elif plot and output and job.leads:
-        from anysize.sparse._plot import stream_and_draw
+        from anysize.sparse._plot import SIDE, patterns
 
         names = [*_names(a.name, (b or a).name, transpose_a, transpose_b), output.name]
         titles = [f"{letter}: {name}" for letter, name in zip("ABC", names, strict=True)]
-        report = stream_and_draw(product, writer, picture, titles, job)
+        writer.count_pattern(SIDE)
+        report = product.stream(writer)
+        plot = plot if picture.try_to_save(lambda: patterns(product, writer, titles, job)) else None
     else:
         report = product.stream(writer)
     outcome = _outcome(product, report, _names(a, b or a, transpose_a, transpose_b))

@@ -1,4 +1,8 @@
-"""`anysize demo`. Each engine has a module here with `TITLE`, `run` and `next_step`."""
+"""`anysize demo`. Each engine has a module here with `TITLE`, `run` and `next_step`.
+
+`run` fills a folder that is then published. Trials that store their inputs' paths come after that,
+in `run_on_published`.
+"""
 
 import importlib
 from collections.abc import Callable, Sequence
@@ -9,6 +13,7 @@ from anysize._cli.display import print_facts, print_table
 from anysize._core import format_size
 from anysize._errors import DeviceFault, DoesNotFit
 from anysize._job import Report, plan
+from anysize._outputs import ResultFolder
 
 # A tight budget is this many times less than what the unsplit job planned for.
 _SQUEEZE = 8
@@ -48,14 +53,23 @@ def _row(trial: Trial) -> dict[str, str]:
 def run_demos(engines: Sequence[str], folder: Path) -> None:
     for engine in engines:
         module = importlib.import_module(f"anysize._demo.{engine}")
-        (folder / engine).mkdir(parents=True, exist_ok=True)
-        trials: list[Trial] = list(module.run(folder / engine))
+        results = ResultFolder(folder / engine, [])
+        with results.staging(0) as staging:
+            trials: list[Trial] = list(module.run(staging))
+            results.publish(staging, "a demo")
+        if hasattr(module, "run_on_published"):
+            trials = [*module.run_on_published(results.path), *trials]
+        pictures = [
+            results.path / str(trial.picture).removeprefix(f"{staging}/")
+            for trial in trials
+            if trial.picture
+        ]
         print_table(module.TITLE, map(_row, trials))
         report = trials[0].report
         print_facts(
             [
                 ("Device", f"{report.device} ({report.device_note})"),
-                *(("Picture", str(trial.picture)) for trial in trials if trial.picture),
+                *(("Picture", str(path)) for path in pictures if path.exists()),
                 ("Try", module.next_step(folder / engine)),
             ]
         )

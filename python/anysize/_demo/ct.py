@@ -1,5 +1,6 @@
 """A simulated scan, read from its file and reconstructed; then few noisy views, iteratively."""
 
+import io
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from anysize import ct
+from anysize import _core, ct
 from anysize._demo import Trial, tight_budget
 from anysize._job import Job, last_run
 from anysize._pictures import PictureFile
@@ -48,8 +49,8 @@ def run(folder: Path) -> Iterator[Trial]:
         volume = ct.reconstruct(*scan, name, **how, memory=memory)
         report, picture = last_run(), None if memory else folder / f"{name}.png"
         if picture:
-            figure = central_slices(from_numpy(volume), scan[1].dVoxel.tolist(), "mm", Job())
-            PictureFile(picture).save(figure)
+            shown = from_numpy(volume), scan[1].dVoxel.tolist(), "mm", Job()
+            PictureFile(picture).try_to_save(lambda: central_slices(*shown))
         correlation = ct.quality(volume, truth).cc
         result = f"CC {correlation:.3f}"
         return Trial(
@@ -58,7 +59,9 @@ def run(folder: Path) -> Iterator[Trial]:
 
     # The file's geometry leaves out that the axis is off centre, so that has to be found.
     counts = _OPEN_BEAM * np.exp(-ct.project(truth, _geometry(120, cor=7)))
-    np.save(folder / "scan.npy", counts.round().astype(np.uint16))
+    content = io.BytesIO()
+    np.save(content, counts.round().astype(np.uint16))
+    _core.OutputFile(folder / "scan.npy").commit(content.getvalue())
     _geometry(120).save(folder / "geometry.json")
     scan = ct.load(folder / "scan.npy", folder / "geometry.json", flat=_OPEN_BEAM, centre="auto")
     yield trial("fdk", scan, 0.85)

@@ -77,11 +77,15 @@ def run(folder: Path) -> Iterator[Trial]:
     yield from _twice("pca", "6 components", pictures["pca"], are_components, dense.pca, x, 6)
 
     job, components = Job(), dense.pca(x, 6)
-    PictureFile(pictures["kmeans"]).save(_plots.clusters(x, dense.kmeans(x, _CLUSTERS), job))
-    PictureFile(pictures["knn"]).save(
-        _plots.neighbours(dense.knn(x, x[:200], 10), "euclidean", job)
+    PictureFile(pictures["kmeans"]).try_to_save(
+        lambda: _plots.clusters(x, dense.kmeans(x, _CLUSTERS), job)
     )
-    PictureFile(pictures["pca"]).save(_plots.components(components, components.transform(x), job))
+    PictureFile(pictures["knn"]).try_to_save(
+        lambda: _plots.neighbours(dense.knn(x, x[:200], 10), "euclidean", job)
+    )
+    PictureFile(pictures["pca"]).try_to_save(
+        lambda: _plots.components(components, components.transform(x), job)
+    )
 
 
 def next_step(folder: Path) -> str:

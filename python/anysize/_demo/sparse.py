@@ -1,5 +1,6 @@
 """Three products, each streamed to a file and then repeated under a tight budget."""
 
+import functools
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +14,7 @@ from anysize._demo import Trial, tight_budget
 from anysize._job import Job, last_run
 from anysize._pictures import PictureFile
 from anysize.sparse import multiply, save
-from anysize.sparse._plot import stream_and_draw
+from anysize.sparse._plot import SIDE, patterns
 from anysize.sparse._product import Multiplication
 
 TITLE = "Sparse products, checked against SciPy"
@@ -67,7 +68,9 @@ def run(folder: Path) -> Iterator[Trial]:
         titles = [f"A: {name}" + ", transposed" * transpose, f"B: {name}", "C"]
         product = Multiplication(source, None, job, transpose)
         writer = _core.CsrWriter(output)
-        report = stream_and_draw(product, writer, PictureFile(picture), titles, job)
+        writer.count_pattern(SIDE)
+        report = product.stream(writer)
+        PictureFile(picture).try_to_save(functools.partial(patterns, product, writer, titles, job))
         yield Trial(name, result, report, _matches(sp.load_npz(output), expected), picture=picture)
 
         budget = tight_budget(multiply, a, transpose_a=transpose)

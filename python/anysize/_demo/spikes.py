@@ -1,5 +1,6 @@
 """A short simulated recording with known spikes, sorted into a folder for Phy."""
 
+import functools
 import json
 import shlex
 from collections.abc import Iterator
@@ -21,8 +22,9 @@ _NOISE = 10
 _WINDOW, _LEAST_ACCURACY = 15, 0.9
 
 
-def _simulate(folder: Path) -> list[NDArray[np.int64]]:
-    """Writes a recording and its probe, and gives each unit's spike times."""
+@functools.cache
+def _simulate() -> tuple[dict[str, bytes], list[NDArray[np.int64]]]:
+    """The files of a recording and its probe, and each unit's spike times."""
     random = np.random.default_rng(0)
     x, y = 32.0 * (np.arange(_CHANNELS) % 2), 20.0 * (np.arange(_CHANNELS) // 2)
     traces = _NOISE * random.standard_normal((_RATE * _SECONDS, _CHANNELS), np.float32)
@@ -39,9 +41,8 @@ def _simulate(folder: Path) -> list[NDArray[np.int64]]:
         trains.append(times[times < len(traces) - len(lags)].astype(np.int64))
         traces[trains[-1][:, None] + lags] += shape
     probe = {"chanMap": list(range(_CHANNELS)), "xc": x.tolist(), "yc": y.tolist()}
-    _core.OutputFile(folder / "probe.json").commit(json.dumps(probe).encode())
-    _core.OutputFile(folder / "recording.bin").commit(np.rint(traces).astype("<i2").tobytes())
-    return trains
+    samples = np.rint(traces).astype("<i2").tobytes()
+    return {"recording.bin": samples, "probe.json": json.dumps(probe).encode()}, trains
 
 
 def _accuracy(true: NDArray[np.int64], found: NDArray[np.int64]) -> float:
@@ -50,21 +51,26 @@ def _accuracy(true: NDArray[np.int64], found: NDArray[np.int64]) -> float:
     return float(hits / (len(true) + len(found) - hits))
 
 
+def _trial(result: spikes.Result, **more: Any) -> Trial:
+    found = [result.train(unit) for unit in range(len(result.units))]
+    best = [max((_accuracy(true, times) for times in found), default=0) for true in _simulate()[1]]
+    count = sum(accuracy >= _LEAST_ACCURACY for accuracy in best)
+    sample = f"{_CHANNELS} channels"
+    return Trial(sample, f"{count} of {_UNITS} units", last_run(), count == _UNITS, **more)
+
+
 def run(folder: Path) -> Iterator[Trial]:
-    trains = _simulate(folder)
+    for name, content in _simulate()[0].items():
+        _core.OutputFile(folder / name).commit(content)
     files = folder / "recording.bin", folder / "probe.json"
-
-    def trial(result: spikes.Result, **more: Any) -> Trial:
-        found = [result.train(unit) for unit in range(len(result.units))]
-        best = [max((_accuracy(true, times) for times in found), default=0) for true in trains]
-        count = sum(accuracy >= _LEAST_ACCURACY for accuracy in best)
-        sample = f"{_CHANNELS} channels"
-        return Trial(sample, f"{count} of {_UNITS} units", last_run(), count == _UNITS, **more)
-
-    out = folder / "phy"
-    yield trial(spikes.sort(*files, rate=_RATE, out=out), picture=out / "report.html")
     budget = tight_budget(spikes.sort, *files, rate=_RATE)
-    yield trial(spikes.sort(*files, rate=_RATE, memory=budget), budget=budget)
+    yield _trial(spikes.sort(*files, rate=_RATE, memory=budget), budget=budget)
+
+
+def run_on_published(folder: Path) -> Iterator[Trial]:
+    files = folder / "recording.bin", folder / "probe.json"
+    result = spikes.sort(*files, rate=_RATE, out=folder / "phy")
+    yield _trial(result, picture=Path("phy", "report.html"))
 
 
 def next_step(folder: Path) -> str:

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from anysize import ct, xray
 from anysize._demo import Trial, tight_budget
 from anysize._job import last_run
-from anysize._pictures import PictureFile
+from anysize._pictures import PictureFile, new_figure
 
 TITLE = "X-ray Monte Carlo, checked by its energy balance and against the phantom"
 
@@ -19,11 +18,14 @@ _SIDE = 64
 
 
 def _save(path: Path, panels: dict[str, Any]) -> Path:
-    figure = Figure(figsize=(4 * len(panels), 3.4), layout="constrained")
-    for axes, (title, image) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
-        figure.colorbar(axes.imshow(image, cmap="gray", origin="lower"))
-        axes.set(title=title, xticks=[], yticks=[])
-    PictureFile(path).save(figure)
+    def draw() -> Any:
+        figure = new_figure(4 * len(panels), 3.4)
+        for axes, title in zip(figure.subplots(1, len(panels)), panels, strict=True):
+            figure.colorbar(axes.imshow(panels[title], cmap="gray", origin="lower"))
+            axes.set(title=title, xticks=[], yticks=[])
+        return figure
+
+    PictureFile(path).try_to_save(draw)
     return path
 
 

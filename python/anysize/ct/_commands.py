@@ -8,21 +8,14 @@ from typing import Any
 
 from anysize import _core, ct
 from anysize._job import Job, Report, combined, last_run
-from anysize._outputs import refuse_inputs
-from anysize._pictures import PictureFile
+from anysize._pictures import Preview
 from anysize.ct._decode import read_volume, stays_in_ram
-from anysize.ct._files.read import split_name
 from anysize.ct._files.write import StackFile
 from anysize.ct._geometry import Geometry
 from anysize.ct._load import Loader, scan_shape
 from anysize.ct._plots import central_slices
 
 Facts = list[tuple[str, str]]
-
-
-def open_output(output: Path | None, *inputs: Path | None) -> StackFile | None:
-    refuse_inputs([output], (split_name(path)[0] for path in inputs if path))
-    return StackFile(output) if output else None
 
 
 def _volume_shape(geometry: Geometry) -> tuple[int, ...]:
@@ -70,7 +63,7 @@ class _Inputs:
 def reconstruct(
     loader: Loader,
     file: StackFile | None,
-    picture: PictureFile | None,
+    picture: Preview | None,
     how: dict[str, Any],
     job: Job,
 ) -> tuple[Report, Facts]:
@@ -116,8 +109,9 @@ def reconstruct(
     report = inputs.counted_in(last_run())
     if picture:
         unit = "mm" if has_lengths else "pixel"
-        figure = central_slices(volume, voxel, unit, job, loader.first_slice)
-        picture.save(figure, file.commit)
+        picture.save_after(
+            file.commit, lambda: central_slices(volume, voxel, unit, job, loader.first_slice)
+        )
     else:
         file.commit()
     report |= {

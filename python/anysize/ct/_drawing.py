@@ -1,5 +1,6 @@
 """The picture of a geometry."""
 
+import functools
 import itertools
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from anysize._checks import to_natural
-from anysize._pictures import PictureFile
+from anysize._pictures import PictureFile, drawn, new_figure
 from anysize.ct._geometry import Geometry
 
 _AROUND = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) / 2
@@ -16,7 +17,11 @@ _AROUND = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) / 2
 
 def draw(geometry: Geometry, path: Path | None, view: int) -> Figure:
     view = to_natural(view, "view", geometry.views - 1)
-    file = None if path is None else PictureFile(path)
+    drawing = functools.partial(_figure, geometry, view)
+    return drawn(drawing, None)[0] if path is None else PictureFile(path).save(drawing)
+
+
+def _figure(geometry: Geometry, view: int) -> Figure:
     source, detector, u, v, _ = geometry.vectors()
     outline = detector[view] + (_AROUND * geometry.nDetector) @ [v[view], u[view]]
     starts = np.broadcast_to(source[view], outline.shape)
@@ -25,7 +30,7 @@ def draw(geometry: Geometry, path: Path | None, view: int) -> Figure:
         outline -= (outline @ source[view] + reach)[:, None] * source[view]
         starts, source = outline + 2 * reach * source[view], reach * source
 
-    figure = Figure(figsize=(7, 6), layout="constrained")
+    figure = new_figure(7, 6)
     axes: Any = figure.add_subplot(projection="3d")
     corners = np.array(list(itertools.product((-0.5, 0.5), repeat=3))) * geometry.sVoxel[::-1]
     edges = [pair for pair in itertools.combinations(corners, 2) if sum(pair[0] != pair[1]) == 1]
@@ -39,6 +44,4 @@ def draw(geometry: Geometry, path: Path | None, view: int) -> Figure:
     axes.set(xlabel="x, mm", ylabel="y, mm", zlabel="z, mm")
     axes.set_aspect("equal", adjustable="datalim")
     axes.legend(frameon=False)
-    if file is not None:
-        file.save(figure)
     return figure

@@ -11,6 +11,7 @@ import numpy as np
 from anysize import _core
 from anysize._checks import to_integer
 from anysize._errors import InvalidInput
+from anysize._inputs import watching_files
 from anysize._job import Job, PathLike, ProgressFunction, is_path, make_job, to_path
 from anysize._tensors import from_numpy
 from anysize.ct._decode import Calibration, Floats, as_it_is, decode, require_scratch
@@ -280,6 +281,7 @@ def open_scan(
     return loader
 
 
+@watching_files
 def load(
     path: PathLike,
     geometry: Geometry | PathLike | None = None,

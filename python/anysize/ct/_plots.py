@@ -1,14 +1,20 @@
 """Three central slices of a volume of any size."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from anysize import _core
 from anysize._job import Job
+from anysize._pictures import new_figure
 from anysize._tensors import copy_into, from_numpy
 from anysize.ct._decode import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MOST_PIXELS = 800
 # A slice that is this many times as wide as it is tall is stretched.
@@ -32,7 +38,7 @@ def central_slices(
     images = [_central_slice(volume, axis, job) for axis in range(3)]
     values = np.concatenate([image.ravel() for image in images])
     low, high = np.percentile(np.nan_to_num(values), _SHOWN_PERCENTILES)
-    figure = Figure(figsize=(13, 4.6), layout="constrained")
+    figure = new_figure(13, 4.6)
     panels = figure.subplots(1, 3)
     starts = first_slice, 0, 0
     for axis, (panel, image) in enumerate(zip(panels, images, strict=True)):

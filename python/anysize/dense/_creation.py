@@ -12,7 +12,8 @@ import numpy as np
 from anysize import _core
 from anysize._checks import LARGEST_SIZE, to_integer
 from anysize._errors import DoesNotFit, InvalidInput
-from anysize._job import JobKeywords, plannable
+from anysize._inputs import watching_files
+from anysize._job import JobKeywords, is_path, plannable
 from anysize._tensors import ArrayBase
 from anysize.dense._arguments import is_weak, number_tensor, to_axis, to_integers, to_type
 from anysize.dense._call import Call
@@ -29,6 +30,7 @@ def _would_spill(tensor: _core.Tensor, settings: JobKeywords) -> bool:
         return True
 
 
+@watching_files
 def placed(data: Any, dtype: Any, keywords: JobKeywords, *, copies_arrays: bool) -> Any:
     """A `dense.Array` of `data`: a copy in the best place, unless it is best left where it is."""
     call = Call([data], keywords, as_array=True)
@@ -37,8 +39,10 @@ def placed(data: Any, dtype: Any, keywords: JobKeywords, *, copies_arrays: bool)
     if isinstance(data, ArrayBase):
         stays, read_only = not copies_arrays, data._read_only
     else:
-        stays = tensor.gpu is not None or (tensor.is_mapped and _would_spill(tensor, call.settings))
-        read_only = isinstance(data, np.ndarray) and not data.flags.writeable
+        read_only = is_path(data) or (isinstance(data, np.ndarray) and not data.flags.writeable)
+        # A map that could be written is copied, or changing the array would change the user's file.
+        is_safe_map = tensor.is_mapped and read_only
+        stays = tensor.gpu is not None or (is_safe_map and _would_spill(tensor, call.settings))
     if target != tensor.dtype or not stays:
         return call.finish(_core.copy_tensor(call, tensor, target))
     if call.job.plan_only:

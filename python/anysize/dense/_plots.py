@@ -1,14 +1,19 @@
 """Pictures of clusters, neighbours and components, from a sample of the rows."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from anysize._job import Job
+from anysize._pictures import new_figure
 from anysize._tensors import to_tensor
 from anysize.dense._files.read import blocks_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MOST_ROWS = 4000
 _MOST_ELEMENTS = 1 << 19
@@ -23,7 +28,7 @@ def _sample(matrix: Any, job: Job, rows: int = _MOST_ROWS) -> NDArray[Any]:
 
 
 def _panels() -> tuple[Figure, Any, Any]:
-    figure = Figure(figsize=(10, 4.2), layout="constrained")
+    figure = new_figure(10, 4.2)
     left, right = figure.subplots(1, 2)
     return figure, left, right
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from anysize import _core
 from anysize._errors import InvalidInput
+from anysize._inputs import note_tensor
 from anysize._job import Job, JobKeywords, Report, combined, is_path, plannable, record, to_path
 from anysize._tensors import Into
 from anysize.dense._call import Call
@@ -36,6 +37,8 @@ def multiply_to_file(
     into = Into(dataclasses.replace(job, plan_only=True), _core.Tensor.unread(dtype.name, shape))
     if how.beta:
         raise InvalidInput("beta scales the earlier contents of out, so out cannot be a path.")
+    note_tensor(a)
+    note_tensor(b)
     planned = Report(_core.dense_multiply(into, a, b, *how)[1])
     if file is None or job.plan_only:
         if file is not None:

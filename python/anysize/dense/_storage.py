@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
+from anysize._inputs import note_tensor, watching_files
 from anysize._job import Job, PathLike, ProgressFunction, is_path, make_job, to_path
 from anysize._tensors import copy_into, to_tensor
 from anysize.dense._files.read import read
 from anysize.dense._files.write import MatrixFile
 
 
+@watching_files
 def load(
     path: PathLike | Sequence[PathLike],
     *,
@@ -53,6 +55,7 @@ def fill_from(file: MatrixFile, matrix: _core.Tensor, job: Job) -> None:
     file.fill(matrix.shape, np.dtype(matrix.dtype), job, fill)
 
 
+@watching_files
 def save(
     path: PathLike,
     array: Any,
@@ -70,6 +73,7 @@ def save(
     matrix = to_tensor(array, "The array", job)
     if not matrix.shape:
         raise InvalidInput("The array has no axes. Give it at least one.")
+    note_tensor(matrix)
     fill_from(file, matrix, job)
     file.commit()
     return target

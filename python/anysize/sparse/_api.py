@@ -11,6 +11,7 @@ import scipy.sparse
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._host import Staging
+from anysize._inputs import watching_files
 from anysize._job import (
     JobKeywords,
     PathLike,
@@ -160,6 +161,7 @@ def count(
     return product.plan_stream(None) if job.plan_only else product.count().counts["entries"]
 
 
+@watching_files
 def load(
     path: PathLike,
     *,
@@ -177,6 +179,7 @@ def load(
     return _results.to_scipy(_results.with_same_width(matrix, staging), scipy.sparse.csr_array)
 
 
+@watching_files
 def save(
     path: PathLike,
     matrix: Any,

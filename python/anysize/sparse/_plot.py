@@ -1,21 +1,28 @@
-"""A product streamed to a file, with the patterns of A, B and C drawn as density images."""
+"""The patterns of a product's A, B and C, drawn as density images."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from anysize import _core
-from anysize._job import Job, Report
-from anysize._pictures import PictureFile, set_title
+from anysize._job import Job
+from anysize._pictures import new_figure, set_title
 from anysize.sparse._product import Multiplication
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 # Cells along each side: fewer than a panel has pixels, so that a lone entry stays visible.
-_SIDE = 400
+SIDE = 400
 
 
 def _draw(axes: Axes, pattern: _core.CsrPattern, transposed: bool, title: str) -> None:
+    from matplotlib.colors import LogNorm
+    from matplotlib.ticker import MaxNLocator
+
     counts, rows, cols = pattern.counts, pattern.rows, pattern.cols
     cell_rows, cell_cols = pattern.cell_rows, pattern.cell_cols
     if transposed:
@@ -44,24 +51,17 @@ def _draw(axes: Axes, pattern: _core.CsrPattern, transposed: bool, title: str) -
         axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
 
 
-def stream_and_draw(
-    product: Multiplication,
-    writer: _core.CsrWriter,
-    picture: PictureFile,
-    titles: list[str],
-    job: Job,
-) -> Report:
-    """A and B are drawn as they enter the product."""
-    writer.count_pattern(_SIDE)
-    report = product.stream(writer)
+def patterns(
+    product: Multiplication, writer: _core.CsrWriter, titles: list[str], job: Job
+) -> Figure:
+    """`writer` has counted C's pattern. A and B are drawn as they enter the product."""
     panels = [
-        (_core.csr_pattern(x.matrix, _SIDE, job), x.transposed) for x in (product.a, product.b)
+        (_core.csr_pattern(x.matrix, SIDE, job), x.transposed) for x in (product.a, product.b)
     ]
     panels.append((writer.pattern, False))
-    figure = Figure(figsize=(13, 5.2), layout="constrained")
+    figure = new_figure(13, 5.2)
     for axes, (pattern, transposed), title in zip(
         figure.subplots(1, 3), panels, titles, strict=True
     ):
         _draw(axes, pattern, transposed, title)
-    picture.save(figure, writer.commit)
-    return report
+    return figure

@@ -5,7 +5,7 @@ import json
 import secrets
 import threading
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,11 @@ import numpy as np
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._files import Layout, map_array, npy_header
+from anysize._folder_change import locked
 from anysize._job import Job
+from anysize._layouts import Layout, map_array, npy_header
 from anysize._limits import MOST_TEXT_BYTES, read_json
-from anysize._outputs import ResultFolder, locked
+from anysize._outputs import ResultFolder
 from anysize._tensors import from_numpy
 from anysize.spikes import _phy
 from anysize.spikes._probe import listed
@@ -72,6 +73,15 @@ def _summary(result: Result, recording: Recording, tables: dict[str, bytes]) -> 
     return json.dumps(fields, indent=1).encode() + b"\n"
 
 
+def _origin(result: Result, recording: Recording) -> str | None:
+    """How the files were read. A sort of an array, or one that finds nothing, deletes no other."""
+    if not (recording.files and len(result.times)):
+        return None
+    reading = recording.columns, recording.dtype.str, recording.offset, result.rate, result.span
+    contacts = result.probe.channels.tobytes() + result.probe.positions.tobytes()
+    return f" {zlib.crc32(repr(reading).encode() + contacts):08x}"
+
+
 def _write_files(folder: Path, contents: dict[str, _phy.Content]) -> None:
     stop = threading.Event()
 
@@ -95,15 +105,14 @@ class _NowCurated(InvalidInput):
 
 
 class PhyFolder(ResultFolder):
-    def __init__(
-        self, path: Path, inputs: Iterable[Path], *, overwrite: bool, preprocessed: bool
-    ) -> None:
+    def __init__(self, path: Path, *, overwrite: bool, preprocessed: bool) -> None:
         self._overwrite = overwrite
         self._names = (*_NAMES, *[PREPROCESSED] * preprocessed)
         self._preprocessed: _core.OutputFile | None = None
-        super().__init__(path, self._names, inputs)
+        super().__init__(path, self._names)
         with locked(self.nearest):  # Half of another sort's files would look like a stranger's.
-            self._check()
+            if obstacle := self._obstacle():
+                raise InvalidInput(f"{obstacle} Give another -o, or --overwrite to set it aside.")
 
     def _matching(self, patterns: Iterable[str]) -> list[Path]:
         return sorted(path for pattern in patterns for path in self.target.glob(pattern))
@@ -138,23 +147,21 @@ class PhyFolder(ResultFolder):
         saved = bool(earlier["settings"].get("save_preprocessed"))
         return self._matching([*_NAMES, *[PREPROCESSED] * saved])
 
-    def _check(self) -> None:
+    def _obstacle(self) -> str | None:
         ours, in_the_way = self._ours(), self._matching(self._names)
         self.require_replaceable({*ours, *in_the_way})
         if self._overwrite:
-            return
-        advice = "Give another -o, or --overwrite to replace it."
+            return None
         earlier = self._earlier()
         if names := self._curated(earlier) if earlier else []:
-            raise InvalidInput(
-                f"'{self.path}' holds someone's curation ({listed(names)}). {advice}"
-            )
+            return f"'{self.path}' holds someone's curation ({listed(names)})."
         others = {*in_the_way, *self._matching(_LABELS + _FOREIGN)} - set(ours)
         if names := sorted(path.name for path in others):
-            raise InvalidInput(
+            return (
                 f"'{self.path}' holds work that anysize did not write, and that may be someone's "
-                f"curation ({listed(names, 4)}). {advice}"
+                f"curation ({listed(names, 4)})."
             )
+        return None
 
     def map_preprocessed(self, shape: tuple[int, int], job: Job) -> _core.Tensor:
         """To be filled in place. The file has no name until the results are written."""
@@ -168,25 +175,22 @@ class PhyFolder(ResultFolder):
     def write(self, result: Result, recording: Recording) -> None:
         tables = _phy.tables(result)
         small = {"params.py": _phy.params(recording), SUMMARY: _summary(result, recording, tables)}
-        contents: dict[str, Any] = {REPORT: lambda: [report(result, recording)]}
-        contents |= _phy.arrays(result)
+        contents: dict[str, Any] = dict(_phy.arrays(result))
         contents |= {name: [content].copy for name, content in (tables | small).items()}
         sizes = len(result.times), *result.templates.shape[:2], len(result.probe)
         with self.staging(_phy.size_of(*sizes)) as staging:
             _write_files(staging, contents)
+            self.add_picture(staging / REPORT, lambda: report(result, recording))
             if self._preprocessed is not None:
                 self._preprocessed.redirect(staging / PREPROCESSED)
                 self._preprocessed.commit(b"")
             try:
-                self.publish(staging, last="params.py")  # Phy opens nothing without it.
+                self.publish(staging, _origin(result, recording))
             except _NowCurated as error:
                 kept = staging.rename(self.target / f"new-sort-{secrets.token_hex(3)}")
                 raise InvalidInput(f"{error} The new results are in '{kept}'.") from None
 
-    def replacing(self) -> tuple[Sequence[Path], Sequence[Path]]:
-        try:
-            self._check()
-        except InvalidInput as error:
-            raise _NowCurated(str(error).partition(" Give another -o")[0]) from None
-        discarded = [*self._ours(), *self._matching(_CACHES)]
-        return discarded, [*set(self._matching(self._names + _LABELS + _FOREIGN)) - set(discarded)]
+    def leftovers(self) -> list[Path]:
+        if obstacle := self._obstacle():
+            raise _NowCurated(obstacle)
+        return [*self._ours(), *self._matching(self._names + _CACHES + _LABELS + _FOREIGN)]

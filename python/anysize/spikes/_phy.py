@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anysize._files import npy_header
+from anysize._layouts import npy_header
 from anysize.spikes._recording import Recording
 from anysize.spikes._result import Result, blocks
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from anysize import _core
 from anysize._errors import InvalidInput
+from anysize._inputs import note_array, note_input
 from anysize._job import Job, JobKeywords, PathLike, Report, make_job, plannable, record, to_path
 from anysize._outputs import nearest_existing
 from anysize.spikes import _phy
@@ -67,14 +68,17 @@ def run(
     if saves:
         settings.native.preprocessed = _core.Tensor.unread("float32", shape)
 
+    for file in *recording.files, *recording.headers, *settings.files:
+        note_input(file)
+    for part in recording.parts:
+        note_array(part)
     folder = None
     if given["out"] is not None:
-        inputs = [*recording.files, *recording.headers, *settings.files]
         path = to_path(given["out"], "out")
-        folder = PhyFolder(path, inputs, overwrite=bool(given["overwrite"]), preprocessed=saves)
-        job = job.beside(folder.nearest / path.name)
+        folder = PhyFolder(path, overwrite=bool(given["overwrite"]), preprocessed=saves)
+        job = job.beside(path)
     elif saves and not job.plan_only:
-        raise InvalidInput("save_preprocessed needs a folder to save in. Give out.")
+        raise InvalidInput("save_preprocessed needs a folder to save in. Give -o.")
     if folder or job.plan_only:
         plan = _planned(recording, settings, job)
         if folder:

@@ -1,15 +1,17 @@
 """What `anysize xray run` does: from an input file to a folder of results."""
 
 import dataclasses
+import functools
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from anysize import _core
 from anysize._errors import InvalidInput
+from anysize._inputs import note_input
 from anysize._job import Job, Report, combined, record
 from anysize._limits import read_json
 from anysize._outputs import ResultFolder
@@ -27,31 +29,28 @@ def _shown(name: str | Path) -> str:
 
 
 class _Folder(ResultFolder):
-    def __init__(self, path: Path, files: list[tuple[Path, int]], inputs: list[Path]) -> None:
+    def __init__(self, path: Path, files: list[tuple[Path, int]], source: Path) -> None:
         self.names = [str(name) for name, _ in files]
         self.size = sum(size for _, size in files)
         name, count = Counter(self.names).most_common(1)[0]
         if count > 1:
             raise InvalidInput(
                 f"Two results would be named '{name}'. Change the image's or the dose's name in "
-                f"{inputs[0]}."
+                f"{source}."
             )
         longest = max(self.names, key=lambda name: len(os.fsencode(name)))
-        super().__init__(path, self.names, inputs)
+        super().__init__(path, self.names)
         (self.nearest / longest).exists()  # raises if no file can have that name
         self.require_room(self.size)
 
-    def replacing(self) -> tuple[Sequence[Path], Sequence[Path]]:
-        """Sets aside the rest of a run that loses some files, such as its further views."""
+    def leftovers(self) -> list[Path]:
+        """The rest of a run that loses some files, such as its further views."""
         try:
             earlier = set(read_json(self.target / _SUMMARY)["files"]) - {str(_SUMMARY)}
         except (OSError, ValueError, LookupError, TypeError):
-            return [], []
-        left = earlier - set(self.names) if earlier & set(self.names) else set()
-        inputs = {path.resolve() for path in self.inputs}
-        return [], [
-            path for path in self.target.iterdir() if path.name in left and path not in inputs
-        ]
+            return []
+        left = earlier if earlier & set(self.names) else set()
+        return [path for path in self.target.iterdir() if path.name in left]
 
 
 def _summary(read: _core.XrayInput, how: _core.XrayOptions, result: Result) -> dict[str, Any]:
@@ -130,6 +129,8 @@ def run_input(
 ) -> tuple[Report, Facts]:
     chosen(_core.XrayOptions(), **choices)  # A bad flag fails before a large phantom is read.
     whole = read_input(source, job)
+    for path in whole.files:
+        note_input(path)
     voxels = " x ".join(map(str, reversed(whole.scene.shape)))
     facts = [("Input", f"MC-GPU {whole.version}, {voxels} voxels")]
     facts.append(("Views", f"{len(whole.degrees):,}"))
@@ -149,7 +150,7 @@ def run_input(
         files += _core.xray_result_files(whole, chosen(whole.options, flat_field=True))
     if not job.leads and not job.plan_only:
         _serve(whole, parts, flat_field, job)
-    results = _Folder(folder, files, whole.files)
+    results = _Folder(folder, files, source)
     if job.plan_only:
         return plan, facts
 
@@ -159,7 +160,7 @@ def run_input(
         for index, (read, how) in enumerate(parts):
             result, report = _run_and_write(read, how, staging, job)
             for name, draw in _pictures(read, how, index == 0).items():
-                _core.OutputFile(staging / name).commit(draw(result))
+                results.add_picture(staging / name, functools.partial(draw, result))
             reports.append(report)
             summary = _summary(read, how, result) | ({"mammogram": summary} if index else {})
             facts += [("Exposure", ("mammogram", "scan")[index])] * (len(parts) > 1)
@@ -170,7 +171,8 @@ def run_input(
             reports.append(_run_and_write(whole, flat, staging, job)[1])
 
         report = record(combined(reports) | summary)
-        text = json.dumps(report | {"files": results.names}, indent=2)
+        names = [n for n in results.names if n == str(_SUMMARY) or (staging / n).exists()]
+        text = json.dumps(report | {"files": names}, indent=2)
         _core.OutputFile(staging / _SUMMARY).commit(text.encode() + b"\n")
-        results.publish(staging, last=str(_SUMMARY))
-    return report, [*facts, ("Written", f"{len(files):,} files in {_shown(folder)}")]
+        results.publish(staging)
+    return report, [*facts, ("Written", f"{len(names):,} files in {_shown(folder)}")]

@@ -9,6 +9,7 @@
 #include "anysize/xray/mcgpu.hpp"
 #include "runtime/draws.hpp"
 #include "runtime/host_memory.hpp"
+#include "runtime/job_files.hpp"
 #include "runtime/monitor.hpp"
 #include "runtime/output_file.hpp"
 #include "runtime/sizes.hpp"
@@ -385,6 +386,11 @@ std::vector<ResultFile> result_files(const Input& input, const SimulateOptions& 
 
 void write_results(const Input& input, const SimulateOptions& how, const Result& result,
                    const fs::path& folder, const Options& options) {
+    const FileScope scope;
+    std::ranges::for_each(input.files, note_input);
+    for (const ResultFile& file : result_files(input, how)) {
+        require_replaceable(folder / file.name);
+    }
     HostMemory memory(options, folder);
     Monitor monitor(options);
     const Size views = std::ssize(input.scene.views);

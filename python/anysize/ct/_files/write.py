@@ -8,8 +8,10 @@ import numpy as np
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._files import HDF5_ENDINGS, Layout, Recorder, hdf5_layout, map_array, npy_header
+from anysize._files import HDF5_ENDINGS
 from anysize._job import Job
+from anysize._layouts import Hdf5Dataset, Layout, Recorder, map_array, npy_header
+from anysize._outputs import file_and_dataset
 from anysize._tensors import from_numpy
 from anysize.ct._files.tiff import TIFF_ENDINGS
 
@@ -42,6 +44,7 @@ class StackFile:
     """Opened before the long work, so that a bad name or folder fails at once."""
 
     def __init__(self, path: Path) -> None:
+        path, name = file_and_dataset(path)
         self._ending = path.suffix.lower()
         endings = (*TIFF_ENDINGS, *HDF5_ENDINGS, ".npy")
         if self._ending not in endings:
@@ -49,6 +52,7 @@ class StackFile:
                 f"Cannot tell the format of '{path}'. End it in {', '.join(endings)}."
             )
         self._file = _core.OutputFile(path)
+        self._dataset = Hdf5Dataset(path, name) if self._ending in HDF5_ENDINGS else None
 
     def keep_in_checkpoints(self, job: Job) -> None:
         job.keep(self._file)
@@ -60,11 +64,11 @@ class StackFile:
         """The elements, to be filled. `spacing` is in mm, or None along an axis that has none."""
         if self._ending in TIFF_ENDINGS:
             layout = _tiff_layout(shape, spacing)
-        elif self._ending in HDF5_ENDINGS:
+        elif self._dataset:
             # The second is the name that Fiji and ilastik look for.
             sizes = [size or math.nan for size in spacing]
             named = {"spacing_mm": sizes, "element_size_um": np.nan_to_num(sizes, nan=1e-3) * 1e3}
-            layout = hdf5_layout(shape, _FLOAT, named if any(spacing) else {})
+            layout = self._dataset.layout(shape, _FLOAT, named if any(spacing) else {})
         else:
             layout = Layout.after(npy_header(shape, _FLOAT), shape, _FLOAT)
         elements, mapping = map_array(self._file, layout, shape, _FLOAT)

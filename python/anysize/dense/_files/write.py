@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._files import HDF5_ENDINGS, Layout, hdf5_layout, map_array, npy_header
+from anysize._files import HDF5_ENDINGS
 from anysize._job import Job
+from anysize._layouts import Hdf5Dataset, Layout, map_array, npy_header
+from anysize._outputs import file_and_dataset
 from anysize._tensors import from_numpy
 from anysize.dense._files.binary import BIDMAT_HEADER, BIDMAT_TYPES
 from anysize.dense._files.read import TABLE_ENDINGS
@@ -38,6 +40,7 @@ class MatrixFile:
     """Opened before the long work, so that a bad name or folder fails at once."""
 
     def __init__(self, path: Path) -> None:
+        path, name = file_and_dataset(path)
         self._path = path
         self._ending, self._compression = endings(path)
         streamable = (".npy", *TABLE_ENDINGS, *BIDMAT_TYPES)
@@ -47,6 +50,7 @@ class MatrixFile:
                 f"{', '.join(streamable)}, which may have .gz or .lz4 after them."
             )
         self._file = _core.OutputFile(path)
+        self._dataset = Hdf5Dataset(path, name) if self._ending in HDF5_ENDINGS else None
 
     def is_mapped(self, dtype: np.dtype[Any]) -> bool:
         """Otherwise it is written in order, a panel at a time."""
@@ -96,8 +100,8 @@ class MatrixFile:
         if not job.leads:
             fill(_core.Tensor.unread(dtype.name, shape), 0, 0, shape[0])
             return
-        if self._ending in HDF5_ENDINGS:
-            layout = hdf5_layout(shape, stored, {})
+        if self._dataset:
+            layout = self._dataset.layout(shape, stored, {})
         else:
             layout = Layout.after(self._header(shape, stored), shape, stored)
         elements, mapping = map_array(self._file, layout, shape, stored)
