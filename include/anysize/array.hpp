@@ -23,7 +23,8 @@ enum class Type : std::uint8_t {
     complex64,
     complex128,
     float16,
-    boolean
+    boolean,
+    int8
 };
 
 /// Bytes in one element.
@@ -44,6 +45,8 @@ constexpr Type type_of() {
         return Type::complex128;
     } else if constexpr (std::is_same_v<T, bool>) {
         return Type::boolean;
+    } else if constexpr (std::is_same_v<T, std::int8_t>) {
+        return Type::int8;
     } else if constexpr (sizeof(T) == 1) {
         return Type::byte;
     } else {

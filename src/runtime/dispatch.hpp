@@ -9,6 +9,7 @@
 namespace anysize {
 
 constexpr bool is_index(Type type) { return type == Type::int32 || type == Type::int64; }
+constexpr bool is_small_integer(Type type) { return type == Type::byte || type == Type::int8; }
 constexpr bool is_complex(Type type) { return type == Type::complex64 || type == Type::complex128; }
 constexpr bool is_double(Type type) { return type == Type::float64 || type == Type::complex128; }
 constexpr bool is_value(Type type) {

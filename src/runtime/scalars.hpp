@@ -78,6 +78,8 @@ decltype(auto) with_type(Type type, const F& f) {
     switch (type) {
         case Type::byte:
             return f.template operator()<std::uint8_t>();
+        case Type::int8:
+            return f.template operator()<std::int8_t>();
         case Type::boolean:
             return f.template operator()<bool>();
         case Type::float16:

@@ -18,15 +18,16 @@ struct TypeFacts {
     Size bytes;
 };
 
-constexpr std::array<TypeFacts, 9> type_facts{{{"uint8", 1},
-                                               {"int32", 4},
-                                               {"int64", 8},
-                                               {"float32", 4},
-                                               {"float64", 8},
-                                               {"complex64", 8},
-                                               {"complex128", 16},
-                                               {"float16", 2},
-                                               {"bool", 1}}};
+constexpr std::array<TypeFacts, 10> type_facts{{{"uint8", 1},
+                                                {"int32", 4},
+                                                {"int64", 8},
+                                                {"float32", 4},
+                                                {"float64", 8},
+                                                {"complex64", 8},
+                                                {"complex128", 16},
+                                                {"float16", 2},
+                                                {"bool", 1},
+                                                {"int8", 1}}};
 
 /// Bytes in a lower-case unit, or 0 if it is not one. A bare "g" could mean either GB or GiB.
 Size bytes_in_unit(std::string_view unit) {

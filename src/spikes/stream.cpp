@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numbers>
 
+#include "runtime/dispatch.hpp"
 #include "runtime/pipeline.hpp"
 #include "runtime/rounds.hpp"
 #include "runtime/transfer.hpp"
@@ -119,13 +120,14 @@ void for_each_piece(const Recording& recording, Interval samples,
         const Size begin = std::max<Size>(samples.begin - first, 0);
         const Size end = std::min(samples.end - first, part.shape[0]);
         if (begin < end) {
-            const Tensor rows =
+            Tensor rows =
                 recording.read ? recording.read(index, begin, end) : part.slice(0, begin, end);
-            if (rows.type != Type::byte || rows.shape != Shape{end - begin, part.shape[1]}) {
+            if (!is_small_integer(rows.type) || rows.shape != Shape{end - begin, part.shape[1]}) {
                 throw InvalidInput(fmt::format(
                     "Reading samples {} to {} of part {} gave {} of shape {}, and not their bytes.",
                     begin, end, index, name_of(rows.type), text_of(rows.shape)));
             }
+            rows.type = Type::byte;
             visit(first + begin, rows);
         }
         first += part.shape[0];

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <set>
 
+#include "runtime/dispatch.hpp"
 #include "runtime/shapes.hpp"
 #include "runtime/threads.hpp"
 #include "runtime/transfer.hpp"
@@ -38,7 +39,7 @@ void validate_recording(const Recording& recording) {
     require(!recording.parts.empty(), "The recording has no parts. Give at least one.");
     for (const Tensor& part : recording.parts) {
         require(
-            part.type == Type::byte && part.rank() == 2 && part.gpu == on_host &&
+            is_small_integer(part.type) && part.rank() == 2 && part.gpu == on_host &&
                 part.shape[1] > 0 && part.shape[1] % sample_bytes(recording.type) == 0 &&
                 part.shape[1] == recording.parts[0].shape[1],
             "A part of the recording is {} of shape {}. Give bytes in host memory, with a row for "

@@ -53,15 +53,20 @@ private:
     std::vector<Key> keys_;
 };
 
+Type read_as(Type labels) {
+    if (labels == Type::int8) {
+        return Type::int32;
+    }
+    return labels == Type::boolean ? Type::byte : labels;
+}
+
 /// The user's arrays, row by row.
 class Reader {
 public:
     Reader(Session& session, const Phantom& phantom)
         : session_(&session),
           table_(&phantom.table),
-          labels(host_copy(session, phantom.labels,
-                           phantom.labels.type == Type::boolean ? Type::byte : phantom.labels.type,
-                           "the labels")) {
+          labels(host_copy(session, phantom.labels, read_as(phantom.labels.type), "the labels")) {
         if (phantom.densities) {
             densities = host_copy(session, *phantom.densities, Type::float32, "the densities");
         }

@@ -102,7 +102,7 @@ constexpr Definition definitions[] = {
 static_assert(std::size(definitions) == static_cast<int>(Function::digamma) + 1);
 
 constexpr bool is_integral(Type type) {
-    return type == Type::boolean || type == Type::byte || is_index(type);
+    return type == Type::boolean || is_small_integer(type) || is_index(type);
 }
 
 /// A function, resolved for its operands' types.
@@ -204,8 +204,8 @@ Outcome<Tensor> elementwise(Function function, const std::vector<Tensor>& operan
     const Shape shape = output.out ? output.out->shape : arrays::common_shape(operands);
     return run("This function", operands, output, options, [&](Session& session) {
         Tensor result = arrays::result_of_kind(session, output, type, shape);
-        if (type == Type::byte && result.type != type) {  // it wraps at 8 bits before it widens
-            const Tensor narrow = session.temporary(type, shape, "the result as uint8");
+        if (is_small_integer(type) && result.type != type) {  // it wraps at 8 bits before it widens
+            const Tensor narrow = session.temporary(type, shape, "the result in 8 bits");
             arrays::map(session, function, operands, narrow);
             copy(session, narrow, result);
         } else {

@@ -105,7 +105,7 @@ constexpr Type computed_as(Type type) {
     if (type == Type::float16) {
         return Type::float32;
     }
-    return type == Type::byte ? Type::int32 : type;
+    return is_small_integer(type) ? Type::int32 : type;
 }
 
 /// `with_type` for those types.

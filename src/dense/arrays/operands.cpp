@@ -12,7 +12,7 @@ int kind_of(Type type) {
     if (type == Type::boolean) {
         return 0;
     }
-    if (type == Type::byte || is_index(type)) {
+    if (is_small_integer(type) || is_index(type)) {
         return 1;
     }
     return is_complex(type) ? 3 : 2;
@@ -21,6 +21,9 @@ int kind_of(Type type) {
 }  // namespace
 
 Type promote_types(Type a, Type b) {
+    if (a != b && is_small_integer(a) && is_small_integer(b)) {
+        return Type::int32;
+    }
     if (std::pair(kind_of(a), size_of(a)) > std::pair(kind_of(b), size_of(b))) {
         std::swap(a, b);
     }

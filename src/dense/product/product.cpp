@@ -323,7 +323,7 @@ void describe(Identity& identity, Session& session, const Tensor& a, const Tenso
 Type product_type(Type a, Type b) {
     // As in NumPy, 8-bit numbers fit any float, and wider integers need float64.
     const auto as_float = [](Type type, Type other) {
-        if (type == Type::byte || type == Type::boolean) {
+        if (is_small_integer(type) || type == Type::boolean) {
             return is_value(other) || other == Type::float16 ? other : Type::float64;
         }
         return is_index(type) ? Type::float64 : type;

@@ -102,7 +102,7 @@ void check_coordinates(Size rows, Size cols, const Tensor& row_indices,
             text_of(row_indices.shape), text_of(column_indices.shape), text_of(values.shape)));
     }
     for (const Tensor* indices : {&row_indices, &column_indices}) {
-        if (indices->size() > 0 && !is_index(indices->type) && indices->type != Type::byte) {
+        if (indices->size() > 0 && !is_index(indices->type) && !is_small_integer(indices->type)) {
             throw InvalidInput(fmt::format("The {} indices are {}. Give integers.",
                                            indices == &row_indices ? "row" : "column",
                                            name_of(indices->type)));

@@ -115,6 +115,24 @@ TEST_P(DenseArrays, SortingAndCounting) {
     });
 }
 
+TEST_P(DenseArrays, Int8KeepsItsSign) {
+    const std::int8_t small[] = {-128, 127, -1, 2};
+    const std::uint8_t large = 200;
+    const Tensor x = Tensor::borrow(small, {2, 2});
+    const auto apply = [&](Function function, const std::vector<Tensor>& operands) {
+        return read(elementwise(function, operands, output, options).value);
+    };
+    EXPECT_EQ(read(x), (Numbers{-128, 127, -1, 2}));
+    EXPECT_EQ(apply(Function::add, {x, x}), (Numbers{0, -2, -2, 4}));
+    EXPECT_EQ(apply(Function::add, {x, Tensor::borrow(&large, {})}), (Numbers{72, 327, 199, 202}));
+    EXPECT_EQ(read(reduce(Reduction::min, x, {}, output, options).value), Numbers{-128});
+    EXPECT_EQ(read(cumsum(x, {}, output, options).value), (Numbers{-128, -1, -2, 0}));
+    EXPECT_EQ(read(sort(x, {}, output, options).value), (Numbers{-128, -1, 2, 127}));
+    EXPECT_EQ(read(multiply(x, x, {}, output, options).value), (Numbers{16257, -16002, 126, -123}));
+    EXPECT_EQ(read(knn(x, x, 2, Metric::inner_product, output, options).value.distances),
+              (Numbers{32513, 382, 382, 5}));
+}
+
 TEST_P(DenseArrays, Indexing) {
     const std::vector<int> at_rows{6, -7, 6};
     const std::vector<int> at_cols{330, 1, -1};
