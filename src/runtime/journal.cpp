@@ -11,6 +11,7 @@ namespace anysize {
 namespace {
 
 constexpr std::string_view input_mark = "checksum ";
+constexpr std::string_view unused_mark = "not used";
 constexpr const char* identity_name = "identity";
 constexpr const char* comparison_name = "the comparison of inputs";
 constexpr Size sample_bytes = 4 * gib;
@@ -43,6 +44,8 @@ Size Identity::most_compared_bytes() const {
     return comparison() == Comparison::whole ? max_size : sample_bytes;
 }
 
+void Identity::unused(std::string_view name) { setting(name, unused_mark); }
+
 void Identity::input(std::string_view name, const Exchange& exchange) {
     std::uint32_t crc = 0;
     Archive::write([&](std::span<const std::byte> piece) { crc = checksum(crc, piece); }, exchange);
@@ -66,7 +69,7 @@ std::optional<Identity::Difference> Identity::difference_from(const Identity& ot
         for (const std::string& name : std::views::keys(names->entries_)) {
             const std::string theirs = value(other, name);
             const std::string ours = value(*this, name);
-            if (theirs != ours) {
+            if (theirs != ours && theirs != unused_mark && ours != unused_mark) {
                 const bool is_input =
                     theirs.starts_with(input_mark) || ours.starts_with(input_mark);
                 found = {name, theirs, ours, is_input};

@@ -43,6 +43,9 @@ public:
         value ? setting(name, *value) : setting(name, "not set");
     }
 
+    /// A setting that this job does not use, so that it matches whatever a checkpoint has.
+    void unused(std::string_view name);
+
     /// For results that are the same to the bit, but only on one back end.
     void back_end(bool is_gpu) { setting("the device", is_gpu ? "a GPU" : "the CPU"); }
 
