@@ -9,7 +9,7 @@ memory
 host_memory
     Hard budget for host buffers. What goes beyond it streams through `scratch`.
 scratch
-    Folder for spills. By default beside the output, else the temporary folder.
+    Folder for spills. By default where the output is made, else the temporary folder.
 like
     Cards whose limits to run within, as that many logical devices: "p5000,p5000" or a list.
 progress

@@ -63,11 +63,18 @@ class Checkpoint(_core.Checkpoint):
         finally:
             self._close()
 
+    def stop(self) -> bool:
+        """Asks the running call to save, and then to raise `Cancelled`. False if none is running.
+
+        Call it from another thread, a progress function, or a signal handler of your own.
+        """
+        return self._stop_running_call()
+
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         is_first = self._signal is None
         self._signal = number
         is_impatient = number == signal.SIGINT and not is_first
-        if is_impatient or not self._stop_running_call():
+        if is_impatient or not self.stop():
             self._deliver_signal()
         elif is_first:
             note("Stopping once the progress is saved. Press Ctrl-C to stop now.")

@@ -22,7 +22,7 @@ _KEYWORDS = {
     "--restart": "resume=False",
 }
 
-_is_command = False
+_running_commands: list[object] = []
 
 
 def _replaced(pattern: str, respell: Callable[[str], str], text: str) -> str:
@@ -36,7 +36,7 @@ def _keyword_for(flag: str) -> str:
 
 def spelt(text: str) -> str:
     """For whoever is calling now."""
-    return text if _is_command else _replaced(_FLAG, _keyword_for, text)
+    return text if _running_commands else _replaced(_FLAG, _keyword_for, text)
 
 
 def with_flags(text: str, flags: Collection[str]) -> str:
@@ -47,9 +47,8 @@ def with_flags(text: str, flags: Collection[str]) -> str:
 
 @contextmanager
 def as_command() -> Iterator[None]:
-    global _is_command
-    earlier, _is_command = _is_command, True
+    _running_commands.append(None)
     try:
         yield
     finally:
-        _is_command = earlier
+        _running_commands.pop()

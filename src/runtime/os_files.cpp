@@ -212,6 +212,7 @@ void TemporaryFile::read_at(Size position, std::span<std::byte> bytes) const {
 // A network file system may report a failed write only here, and some only when a descriptor
 // closes.
 void TemporaryFile::flush() const {
+    before_writing();
     if (fsync(descriptor_) != 0 && errno != EINVAL) {
         fail();
     }

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any, TextIO, cast
@@ -46,6 +47,9 @@ class _Notes(logging.Handler):
 
 @contextmanager
 def forgiving_streams() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():  # The streams are not its own.
+        yield
+        return
     notes, out = _Notes(), Forgiving(sys.stdout)
     with redirect_stdout(cast(TextIO, out)), redirect_stderr(cast(TextIO, Forgiving(sys.stderr))):
         LOGGER.addHandler(notes)

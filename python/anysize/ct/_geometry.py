@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from anysize import _core
 from anysize._checks import index_of
 from anysize._errors import InvalidInput
+from anysize._inputs import watching_files
 from anysize._job import PathLike, to_path
 from anysize._limits import read_json
 from anysize._tensors import to_numpy
@@ -178,6 +179,7 @@ class Geometry:
         _core.OutputFile(to_path(path, "path")).commit(f"{{\n{lines}\n}}\n".encode())
 
     @staticmethod
+    @watching_files
     def load(path: PathLike) -> Geometry:
         """Reads JSON with the names of the arguments, in any letter case."""
         file = to_path(path, "path")

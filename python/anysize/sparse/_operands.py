@@ -13,6 +13,7 @@ from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._frameworks import from_cupy, is_instance
 from anysize._host import Staging
+from anysize._inputs import watching_files
 from anysize._job import is_path, to_path
 from anysize.sparse import _files, _layouts, _torch
 from anysize.sparse._held import MatrixBase
@@ -68,7 +69,7 @@ def to_operand(value: Any, name: str, staging: Staging, validate: bool = True) -
     if isinstance(value, MatrixBase):
         return Operand(value._csr, False, "matrix", value._settings)
     if is_path(value):
-        return _files.read(to_path(value, name), staging)
+        return watching_files(_files.read)(to_path(value, name), staging)
     origin: Origin
     try:
         if scipy.sparse.issparse(value):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
 from anysize._files import blamed_on
+from anysize._inputs import watching_files
 from anysize._job import PathLike, is_path, to_path
 from anysize._limits import MOST_CHANNELS, MOST_OBJECTS, MOST_PRB_BYTES, require_at_most
 from anysize._mat import variables
@@ -189,6 +190,7 @@ _READERS: dict[str, Callable[[Path], Probe]] = {
 }
 
 
+@watching_files
 def read_probe(path: PathLike) -> Probe:
     """From probeinterface's JSON, Kilosort's JSON or .mat, a .prb file or SpikeGLX's .meta."""
     path = to_path(path, "probe")

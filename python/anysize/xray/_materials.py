@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from anysize import _core
 from anysize._checks import to_real
 from anysize._errors import InvalidInput
+from anysize._inputs import watching_files
 from anysize._job import PathLike, to_path
 
 LEAST_KEV, MOST_KEV = 1, 800  # of xraylib's cross sections
@@ -151,6 +152,7 @@ class Material:
         return f"<Material {self.name!r}, {self.density:g} g/cm³>"
 
     @staticmethod
+    @watching_files
     def load(path: PathLike, density: float | None = None) -> Material:
         """Reads a `.mcgpu` file, plain or gzipped."""
         from anysize.xray._mcgpu import read_material

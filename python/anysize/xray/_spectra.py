@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from anysize import _core
 from anysize._checks import to_real
 from anysize._errors import InvalidInput
+from anysize._inputs import watching_files
 from anysize._job import PathLike, to_path
 from anysize._tensors import to_numpy
 
@@ -48,6 +49,7 @@ class Spectrum:
         return float(high[weights > 0].max(initial=0)) / 1000
 
     @staticmethod
+    @watching_files
     def load(path: PathLike) -> Spectrum:
         """Reads a `.spc` file."""
         from anysize.xray._mcgpu import read_spectrum
