@@ -3,6 +3,7 @@
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 import zlib
@@ -14,10 +15,24 @@ import scipy.sparse as sp
 
 import anysize
 from anysize import Checkpoint, DeviceFault, InvalidInput, ct, dense, sparse
+from anysize._signals import STOPPING
 from ct_support import ITERATIVE, exact, scan_of
 from small_jobs import ANYSIZE, JOBS, NEVER, assert_same_result, command, result_at
 
 EAGER = "--checkpoint-seconds", "0"
+# A command that gets a signal when it first shows progress in its long stage.
+SIGNALLED = """
+import contextlib, signal, sys
+from anysize._cli import jobs, main
+number = int(sys.argv[1])
+signal.signal(number, signal.SIG_DFL)
+waiting = [number]
+def show(stage, done, total):
+    if waiting and not stage.startswith("Reading"):
+        signal.raise_signal(waiting.pop())
+jobs.progress_bar = lambda: contextlib.nullcontext(show)
+sys.exit(main.main(sys.argv[2:]))
+"""
 
 
 def checkpoint_of(output):
@@ -36,7 +51,7 @@ def stopped(cli, failing, small_inputs, tmp_path):
         with failing("launch", int(seen.count * share)):
             done = cli(*words, *flags, *EAGER)
         assert done.code == 4
-        assert "add --resume" in done.err
+        assert "The progress is saved in" in done.err
         return [*words, *flags], output
 
     return run
@@ -46,7 +61,7 @@ def stopped(cli, failing, small_inputs, tmp_path):
 def test_a_job_goes_on_under_another_budget(cli, stopped, plain_result, device, name):
     words, output = stopped(name, device)
     memory = "12MiB" if name == "spikes" else "1MiB"
-    done = cli(*words, "--resume", "--memory", memory, "--like", "gt650m,gt650m")
+    done = cli(*words, "--memory", memory, "--like", "gt650m,gt650m")
     assert done.json.get("resumed"), done.err
     assert_same_result(name, result_at(output), plain_result(name, device), same_budget=False)
     assert [path.name for path in output.parent.iterdir()] == [output.name]
@@ -62,7 +77,7 @@ def test_a_job_that_is_stopped_again_and_again_ends(
     words, output = command(name, small_inputs, tmp_path / "run", "cpu")
     for _ in range(12):  # No run has the launches to do it all.
         with failing("launch", seen.count // 2):
-            if cli(*words, *EAGER, "--resume").code == 0:
+            if cli(*words, *EAGER).code == 0:
                 break
     assert_same_result(name, result_at(output), plain_result(name, "cpu"))
 
@@ -72,27 +87,55 @@ def test_a_job_that_is_stopped_again_and_again_ends(
 )
 def test_further_outputs_resume_too(cli, stopped, name, flag):
     words, output = stopped(name, share=0.95 if name == "spikes" else 0.6, flags=[flag])
-    assert cli(*words, "--resume").json["resumed"]
+    assert cli(*words).json["resumed"]
     assert_same_result(
         name, result_at(output), result_at(output.parents[1] / "count" / output.name)
     )
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGKILL, *STOPPING], ids=lambda stop: stop.name)
 def test_a_process_is_stopped_by_a_signal(cli, small_inputs, tmp_path, device, stop):
     histories = "--histories", "2e6" if device == "cpu" else "2e9"
     words, output = command("xray", small_inputs, tmp_path / "run", device)
-    with subprocess.Popen(
-        [*ANYSIZE, *words, *histories, "--checkpoint-seconds", "0.02"]
-    ) as process:
-        while process.poll() is None and not (checkpoint_of(output) / "index").exists():
-            time.sleep(0.005)
-        process.send_signal(stop)
+    if stop == signal.SIGKILL:
+        with subprocess.Popen([*ANYSIZE, *words, *histories, *EAGER]) as process:
+            while process.poll() is None and not (checkpoint_of(output) / "index").exists():
+                time.sleep(0.005)
+            process.kill()
+    else:
+        process = subprocess.run([sys.executable, "-c", SIGNALLED, str(+stop), *words, *histories])
     assert process.returncode == (-stop if stop == signal.SIGKILL else 130)
-    assert cli(*words, *histories, "--resume").json["resumed"]
+    assert cli(*words, *histories).json["resumed"]
     words, plain = command("xray", small_inputs, tmp_path / "plain", device)
     cli(*words, *histories)
     assert_same_result("xray", result_at(output), result_at(plain))
+
+
+def test_a_program_can_stop_a_call_and_keep_its_progress(tmp_path, device):
+    x = np.random.default_rng(0).random((3000, 8))
+    how = {"iterations": 30, "device": device}
+    with pytest.raises(anysize.Cancelled), Checkpoint(tmp_path / "saved") as saved:
+        dense.kmeans(x, 40, **how, checkpoint=saved, progress=lambda *_: saved.stop())
+    with Checkpoint(tmp_path / "saved") as saved:
+        assert not saved.stop()
+        found = dense.kmeans(x, 40, **how, checkpoint=saved)
+    assert saved.resumed
+    np.testing.assert_allclose(found.centers, dense.kmeans(x, 40, **how).centers)
+
+
+@pytest.mark.slow
+def test_all_of_a_large_input_is_compared(tmp_path, failing):
+    x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float32, (9 << 17, 4096))
+
+    def run():
+        with failing("launch", 4), Checkpoint(tmp_path / "saved", seconds=0) as saved:
+            dense.multiply(x, np.ones((4096, 1), np.float32), checkpoint=saved, device="cpu")
+
+    with pytest.raises(DeviceFault):
+        run()
+    x[777_777, 7] = 1
+    with pytest.raises(InvalidInput, match="other inputs"):
+        run()
 
 
 def test_without_a_checkpoint_it_starts_afresh(cli, small_inputs, plain_result, tmp_path):
@@ -119,10 +162,10 @@ def test_other_settings_are_refused_and_lose_nothing(
     cli, stopped, plain_result, name, flags, reason
 ):
     words, output = stopped(name)
-    refused = cli(*words, *flags, "--resume")
+    refused = cli(*words, *flags)
     assert refused.code == 2
     assert reason in refused.json["message"]
-    assert cli(*words, "--resume").json["resumed"]
+    assert cli(*words).json["resumed"]
     assert_same_result(name, result_at(output), plain_result(name, "cpu"))
 
 
@@ -132,8 +175,8 @@ def test_one_changed_value_is_refused(cli, stopped, small_inputs, tmp_path):
     changed[333, 7] += 1e-9
     np.save(tmp_path / "x.npy", changed)
     words[2] = tmp_path / "x.npy"
-    assert "other inputs, with a difference in A" in cli(*words, "--resume").json["message"]
-    assert cli(*words).json["resumed"] is False
+    assert "other inputs, with a difference in A" in cli(*words).json["message"]
+    assert cli(*words, "--restart").json["resumed"] is False
 
 
 def flip(path):
@@ -154,7 +197,7 @@ def test_damage_to_any_file_is_refused(cli, stopped, tmp_path, name, damage):
     for file in names[:4]:
         damage(folder / file)
         if (folder / "index").exists():
-            refused = cli(*words, "--resume")
+            refused = cli(*words)
             assert (refused.code, "it is damaged" in refused.err) == (2, True), file
             assert not output.exists()
         shutil.copy(whole / file, folder)
@@ -165,7 +208,7 @@ def test_bytes_past_an_unfinished_output_are_cut_off(cli, stopped, plain_result,
     words, output = stopped(name)
     with (checkpoint_of(output) / "output-0").open("ab") as file:
         file.write(bytes(10_000_000))
-    assert cli(*words, "--resume").json["resumed"]
+    assert cli(*words).json["resumed"]
     assert_same_result(name, result_at(output), plain_result(name, "cpu"))
 
 
@@ -174,7 +217,7 @@ def test_a_later_version_is_refused(cli, stopped):
     index = checkpoint_of(output) / "index"
     text = index.read_text().rpartition("end ")[0].replace("checkpoint 1", "checkpoint 2")
     index.write_text(f"{text}end {zlib.crc32(text.encode())}\n")
-    assert "has version 2, and this anysize reads version 1" in cli(*words, "--resume").err
+    assert "has version 2, and this anysize reads version 1" in cli(*words).err
 
 
 @pytest.mark.parametrize("method", ITERATIVE)
