@@ -176,6 +176,28 @@ struct Centre {
     }
 };
 
+/// Adds sums of float32 or complex64 to packed totals in float64, which at the end replace them.
+struct AddToTotals {
+    Matrix sums;
+    double* totals;
+    bool starts;
+    bool ends;
+
+    ANYSIZE_HOST_DEVICE void operator()(Size index) const {
+        const auto [i, j] = sums.position(index);
+        const int parts = sums.type == Type::complex64 ? 2 : 1;
+        float* sum = static_cast<float*>(sums.data) +
+                     (parts * ((i * sums.row_stride) + (j * sums.col_stride)));
+        for (int part = 0; part < parts; ++part) {
+            double& total = totals[(parts * index) + part];
+            total = (starts ? 0 : total) + sum[part];
+            if (ends) {
+                sum[part] = static_cast<float>(total);
+            }
+        }
+    }
+};
+
 template <class Kernel>
 void for_each_on_gpu(Device& device, std::string_view name, Size count, const Kernel& kernel);
 

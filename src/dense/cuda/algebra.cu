@@ -27,6 +27,7 @@ template void for_each_on_gpu(Device&, std::string_view, Size, const FillDiagona
 template void for_each_on_gpu(Device&, std::string_view, Size, const ExtractR&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const MatchSigns&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const Centre&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const AddToTotals&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const Scale&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const DropImaginary&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const NormaliseRows&);

@@ -55,8 +55,7 @@ __global__ void __launch_bounds__(threads) measure_pairs(Pairs<T> pairs, Size ac
                 const Size x = top + row + (Size{i} * lanes);
                 const Size y = left + col + (Size{j} * lanes);
                 if (x < pairs.x_count && y < pairs.y_count) {
-                    pairs.distances[(x * pairs.y_count) + y] =
-                        finished(pairs.distance, totals[i][j]);
+                    pairs.distances[(x * pairs.y_count) + y] = pairs.finished(x, y, totals[i][j]);
                 }
             }
         }

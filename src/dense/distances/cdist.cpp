@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "dense/algebra/tiles.hpp"
+#include "dense/arrays/integers.hpp"
 #include "dense/distances/pairs.hpp"
 #include "dense/transforms/kernels.hpp"
 
@@ -14,6 +15,8 @@ using namespace algebra;
 constexpr Size side = 64;
 /// Differences in one tile: tens of milliseconds on a small GPU.
 constexpr Size most_differences = 16 * gib;
+/// Longer sums drift in float32, so they are taken in float64.
+constexpr Size most_single_dimensions = 2048;
 
 template <Fold fold, class T>
 void measure_block(const Pairs<T>& pairs, Size top, Size left) {
@@ -38,9 +41,10 @@ void measure_block(const Pairs<T>& pairs, Size top, Size left) {
         }
     }
     for (Size i = 0; i < rows; ++i) {
-        std::transform(totals[i], totals[i] + cols,
-                       pairs.distances + ((top + i) * pairs.y_count) + left,
-                       [&](T total) { return finished(pairs.distance, total); });
+        for (Size j = 0; j < cols; ++j) {
+            pairs.distances[((top + i) * pairs.y_count) + left + j] =
+                pairs.finished(top + i, left + j, totals[i][j]);
+        }
     }
 }
 
@@ -65,13 +69,16 @@ void measure(Device& device, const Tensor& x, const Tensor& y, const Tensor& dis
 void measure_all(Session& session, const Tensor& x, const Tensor& y, Distance distance,
                  const Tensor& result) {
     const Size d = x.shape[1];
+    const Type type = d > most_single_dimensions ? Type::float64 : result.type;
+    const bool by_angle = distance == Distance::cosine;
     const auto buffers = [&](Size step) {
         const Size rows = std::min(step, x.shape[0]);
         const Size cols = std::min(step, y.shape[0]);
         BufferList list;
-        list.add("points of X", result.type, checked_mul(rows, d));
-        list.add("points of Y", result.type, checked_mul(cols, d));
-        list.add("distances", result.type, checked_mul(rows, cols));
+        list.add("points of X", type, checked_mul(rows, d));
+        list.add("points of Y", type, checked_mul(cols, d));
+        list.add("the first point", type, by_angle ? d : 0);
+        list.add("distances", type, checked_mul(rows, cols));
         return list;
     };
     const Size most = largest_that_fits(1, std::max(x.shape[0], y.shape[0]), [&](Size step) {
@@ -80,14 +87,18 @@ void measure_all(Session& session, const Tensor& x, const Tensor& y, Distance di
     const Size step = largest_step(session, 1, most, buffers, streaming_bytes);
     const Size across = ceil_div(y.shape[0], step);
     const auto work = [&](Device& device, const Buffers& reserved, Size tile) {
+        Tensor origin = Tensor::of(reserved.get("the first point"), {0, d});
         const auto points = [&](const Tensor& all, Size index, std::string_view name) {
             Tensor loaded = load(session, device, piece(all, 0, index, step), reserved.get(name));
-            if (distance == Distance::cosine) {
-                for_each(device, "normalise points", loaded.shape[0], NormaliseRows{Matrix(loaded)},
-                         side);
+            if (by_angle) {
+                for_each(device, "normalise points", loaded.shape[0],
+                         NormaliseRows{Matrix(loaded), Matrix(origin)}, side);
             }
             return loaded;
         };
+        if (by_angle) {
+            origin = points(x.slice(0, 0, 1), 0, "the first point");
+        }
         const Tensor target = piece(piece(result, 0, tile / across, step), 1, tile % across, step);
         const Array distances = reserved.get("distances");
         measure(device, points(x, tile / across, "points of X"),
@@ -118,6 +129,8 @@ Outcome<Tensor> cdist(const Tensor& x, const Tensor& y, Distance distance, const
     return run("This distance matrix", {x, y}, output, options, [&](Session& session) {
         Tensor result = separate_result(session, working_type(x.type, y.type),
                                         {x.shape[0], y.shape[0]}, {x, y});
+        arrays::require_exact_as_float(session, x, "The points of X");
+        arrays::require_exact_as_float(session, y, "The points of Y");
         measure_all(session, x, y, distance, result);
         return result;
     });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
 
 #include "anysize/dense/distances.hpp"
 #include "runtime/complex.hpp"
@@ -24,15 +25,6 @@ ANYSIZE_HOST_DEVICE T folded(T so_far, T difference) {
     }
 }
 
-/// Between points of length 1, the cosine distance is half the squared one.
-template <class T>
-ANYSIZE_HOST_DEVICE T finished(Distance distance, T total) {
-    if (distance == Distance::euclidean) {
-        return std::sqrt(total);
-    }
-    return distance == Distance::cosine ? total / 2 : total;
-}
-
 /// Packed rows of points, and the packed matrix of their distances.
 template <class T>
 struct Pairs {
@@ -43,6 +35,27 @@ struct Pairs {
     Size y_count;
     Size dimensions;
     Distance distance;
+
+    /// The distance of a pair, from the total of its coordinates. Between points of length 1, the
+    /// cosine distance is half the squared one.
+    [[nodiscard]] ANYSIZE_HOST_DEVICE T finished(Size i, Size j, T total) const {
+        using Limits = std::numeric_limits<T>;
+        if (distance != Distance::euclidean) {
+            return distance == Distance::cosine ? total / 2 : total;
+        }
+        if (!(total < Limits::min() / Limits::epsilon() || total > Limits::max())) {
+            return std::sqrt(total);
+        }
+        // Squares have overflowed or underflowed, so they are summed again, scaled.
+        constexpr auto lift = static_cast<T>(sizeof(T) == sizeof(float) ? 0x1p90 : 0x1p600);
+        const T scale = total < 1 ? lift : 1 / lift;
+        T squares = 0;
+        for (Size k = 0; k < dimensions; ++k) {
+            squares = folded<Fold::squares>(
+                squares, (x[(i * dimensions) + k] - y[(j * dimensions) + k]) * scale);
+        }
+        return std::sqrt(squares) / scale;
+    }
 };
 
 /// Calls `f<fold>(pairs)` for three packed tensors of float32 or float64.

@@ -19,6 +19,12 @@ constexpr double tile_cost = 2.4e6;
 constexpr double row_cost = 1200;
 /// The transfer ring takes about half a millisecond to fill and to empty.
 constexpr double most_ramp_cost = 2e7;
+/// A sum in float32 drifts by 1e-5 after some 300,000 additions, or 1,000 if all round one way. The
+/// CPU's BLAS adds in blocks of a few hundred, unless the product is small.
+constexpr Size most_plain_tiles = 64;
+constexpr Size most_plain_gpu_depth = 1 << 15;
+constexpr Size cpu_run = 1 << 12;
+constexpr Size small_cpu_run = most_plain_depth / 2;
 
 /// Steps that cut `extent` evenly into 1, 2, 3, 4, 6, ... pieces, in multiples that suit BLAS.
 std::vector<Size> steps_for(Size extent) {
@@ -38,6 +44,27 @@ std::vector<Size> steps_for(Size extent) {
 
 double real(Size size) { return static_cast<double>(size); }
 
+/// The terms that BLAS may sum at a time, or 0 if one type's sums will do for the whole product.
+Size run_for(const Problem& problem, const Plan& plan, Size k_tiles) {
+    if (is_double(problem.type) || problem.may_round) {
+        return 0;
+    }
+    const Size sums = capped_mul(plan.m_step, plan.n_step, max_size);
+    if (!problem.on_gpu) {
+        const Size run = sums < cpu_run ? small_cpu_run : cpu_run;
+        return problem.k > 2 * run || k_tiles > most_plain_tiles ? run : 0;
+    }
+    // cuBLAS shares each of a few sums among many threads, and they take more to fill the GPU.
+    const Size run = std::clamp<Size>(gib / sums * 2, 1 << 13, 1 << 17);
+    return problem.k > most_plain_gpu_depth || k_tiles > most_plain_tiles ? run : 0;
+}
+
+Size total_elements(const Problem& problem, const Plan& plan) {
+    return plan.run > 0 ? capped_mul(capped_mul(plan.m_step, plan.n_step, max_size / 2),
+                                     is_complex(problem.type) ? 2 : 1, max_size)
+                        : 0;
+}
+
 /// Fills in the slots, the types and the cost of a choice of steps.
 Plan complete(const Problem& problem, Plan plan) {
     const Size m_tiles = ceil_div(problem.m, plan.m_step);
@@ -45,7 +72,9 @@ Plan complete(const Problem& problem, Plan plan) {
     const Size k_tiles = std::max<Size>(ceil_div(problem.k, plan.k_step), 1);
     const bool half = problem.type == Type::float16;
     plan.operand_type = half && !problem.on_gpu ? Type::float32 : problem.type;
-    plan.sum_type = half && (!problem.on_gpu || k_tiles > 1) ? Type::float32 : problem.type;
+    plan.run = run_for(problem, plan, k_tiles);
+    plan.sum_type =
+        half && (!problem.on_gpu || k_tiles > 1 || plan.run > 0) ? Type::float32 : problem.type;
 
     const Size c_tiles = capped_mul(m_tiles, n_tiles, max_size);
     const Size steps = capped_mul(c_tiles, k_tiles, max_size);
@@ -90,7 +119,7 @@ double bytes_of(const Problem& problem, const Plan& plan) {
     return ring(plan.a_slots, plan.m_step, plan.k_step, plan.operand_type) +
            ring(plan.b_slots, plan.k_step, plan.n_step, plan.operand_type) +
            ring(plan.c_slots, plan.m_step, plan.n_step, plan.sum_type) +
-           real(problem.workspace_bytes);
+           ring(1, total_elements(problem, plan), 1, Type::float64) + real(problem.workspace_bytes);
 }
 
 }  // namespace
@@ -106,6 +135,7 @@ BufferList Plan::buffers(const Problem& problem) const {
     list.add(b_name, operand_type,
              checked_mul(b_slots, slot_elements(k_step, n_step, operand_type)));
     list.add(c_name, sum_type, checked_mul(c_slots, slot_elements(m_step, n_step, sum_type)));
+    list.add(totals_name, Type::float64, total_elements(problem, *this));
     list.add(workspace_name, Type::byte, problem.workspace_bytes);
     return list;
 }

@@ -22,7 +22,11 @@ struct Problem {
     bool a_by_rows = true;  ///< Whether its rows are contiguous, or else its columns.
     bool b_by_rows = true;
     bool c_by_rows = true;
+    bool may_round = false;  ///< The caller has given up the type's precision for speed.
 };
+
+/// Sums of so few terms are left whole on every device, unless a budget cuts them very fine.
+inline constexpr Size most_plain_depth = 512;
 
 struct Plan {
     Size m_step = 1;
@@ -35,6 +39,8 @@ struct Plan {
     Size c_slots = 0;
     Type operand_type = Type::float32;
     Type sum_type = Type::float32;
+    /// If not 0, BLAS sums only so many terms at a time, and those sums are added in float64.
+    Size run = 0;
     double cost = 0;  ///< About the time, in bytes moved.
 
     [[nodiscard]] BufferList buffers(const Problem& problem) const;
@@ -43,6 +49,7 @@ struct Plan {
 inline constexpr std::string_view a_name = "tiles of A";
 inline constexpr std::string_view b_name = "tiles of B";
 inline constexpr std::string_view c_name = "tiles of C";
+inline constexpr std::string_view totals_name = "totals in float64";
 inline constexpr std::string_view workspace_name = "BLAS workspace";
 
 /// Slots start at multiples of 256 bytes, which tensor cores need.

@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include "dense/algebra/tiles.hpp"
+#include "dense/arrays/integers.hpp"
 #include "dense/blas.hpp"
 #include "dense/product/planner.hpp"
 #include "runtime/dispatch.hpp"
@@ -114,6 +116,7 @@ public:
              band.packs_by_rows(band.b, how_.conjugate_b)),
           c_(band.c, plan.m_step, plan.n_step, buffers.get(product::c_name), plan.c_slots,
              band.c_by_rows),
+          totals_(buffers.get(product::totals_name)),
           workspace_(buffers.get(product::workspace_name)) {}
 
     void run() {
@@ -189,9 +192,29 @@ private:
                                c_.on_device(i, j, c_turn), how_.alpha,
                                l == 0 ? how_.beta : 1.0,   how_.conjugate_a,
                                how_.conjugate_b,           how_.precision == Precision::tf32};
-            gemm(*device_, product, workspace_);
+            if (plan_.run > 0) {
+                multiply_in_runs(product, l == 0, l == k_tiles_ - 1);
+            } else {
+                gemm(*device_, product, workspace_);
+            }
             device_->finish();
             monitor.advance(1);
+        }
+    }
+
+    /// The tile of C takes each run's sums, and after the last run their totals.
+    void multiply_in_runs(const Gemm& product, bool first_tile, bool last_tile) {
+        const Size runs = ceil_div(product.a.shape[1], plan_.run);
+        for (Size run = 0; run < runs; ++run) {
+            const bool starts = first_tile && run == 0;
+            Gemm part = product;
+            part.a = algebra::piece(product.a, 1, run, plan_.run);
+            part.b = algebra::piece(product.b, 0, run, plan_.run);
+            part.beta = starts ? product.beta : 0.0;
+            gemm(*device_, part, workspace_);
+            algebra::for_each(*device_, "add to totals", product.c.size(),
+                              algebra::AddToTotals{algebra::Matrix(product.c), totals_.as<double>(),
+                                                   starts, last_tile && run == runs - 1});
         }
     }
 
@@ -214,6 +237,7 @@ private:
     Tiles a_;
     Tiles b_;
     Tiles c_;
+    Array totals_;
     Array workspace_;
     Counter loaded_;    ///< Steps whose tiles are on the device.
     Counter computed_;  ///< Steps.
@@ -249,7 +273,8 @@ struct Choice {
                    blas_workspace_bytes(session.slot(), session.budget_bytes()),
                    runs_along_rows(product.a),
                    runs_along_rows(product.b),
-                   product.c_by_rows};
+                   product.c_by_rows,
+                   on_gpu && product.how.precision == Precision::tf32};
         plan = product::plan_tiles(problem, session.budget_bytes());
         if (plan.buffers(problem).bytes() > session.budget_bytes()) {
             problem.workspace_bytes = 0;
@@ -301,7 +326,9 @@ void check_product(const Tensor& a, const Tensor& b, const MultiplyOptions& how,
 }
 
 Rounds product_rounds(const Tensor& a, const Tensor& b) {
-    return {.name = "rows",
+    const bool may_sum_in_runs =
+        !is_double(product_type(a.type, b.type)) && a.shape[1] > product::most_plain_depth;
+    return {.name = may_sum_in_runs ? "rows of long sums" : "rows",
             .work_each = static_cast<double>(b.shape[1]) *
                          (static_cast<double>(a.shape[1]) + products_per_element),
             .speed = {2.5e13, 4e10},
@@ -378,6 +405,7 @@ Outcome<Tensor> multiply(const Tensor& a, const Tensor& b, const MultiplyOptions
         session.count("rows", a.shape[0]);
         session.count("inner", a.shape[1]);
         session.count("cols", b.shape[1]);
+        arrays::require_exact_product(session, a, b);
         if (how.beta != 0.0) {  // it reads what it overwrites, so no part can be done again
             session.job().overwrites_input = true;
             multiply(session, a, b, c, how);

@@ -38,18 +38,30 @@ struct DropImaginary {
     }
 };
 
-/// Scales each row to the length 1. A row of zeros becomes NaN.
+/// Scales each row to the length 1, and subtracts `origin` before it is rounded, so that rows at
+/// small angles to that keep their differences. A row of zeros becomes NaN.
 struct NormaliseRows {
     Matrix a;
+    Matrix origin;  ///< One row, or none. Elements that are NaN count as 0.
 
     ANYSIZE_HOST_DEVICE void operator()(Size i) const {
+        double largest = 0;
+        for (Size j = 0; j < a.cols; ++j) {
+            largest = std::fmax(largest, std::abs(a.get(i, j).real));
+        }
+        // A power of two, which keeps the squares from overflowing and from underflowing.
+        const double lift = largest > 1 ? 0x1p-600 : 0x1p600;
+        const double scale = largest > 0x1p300 || largest < 0x1p-300 ? lift : 1;
         double squares = 0;
         for (Size j = 0; j < a.cols; ++j) {
-            squares += a.get(i, j).real * a.get(i, j).real;
+            const double value = a.get(i, j).real * scale;
+            squares += value * value;
         }
         const double factor = 1 / std::sqrt(squares);
         for (Size j = 0; j < a.cols; ++j) {
-            a.set(i, j, Number(a.get(i, j).real * factor));
+            const double shift = origin.rows > 0 ? origin.get(0, j).real : 0;
+            a.set(i, j,
+                  Number((a.get(i, j).real * scale * factor) - (std::isnan(shift) ? 0 : shift)));
         }
     }
 };

@@ -145,8 +145,12 @@ __device__ __forceinline__ void accumulate(Products<V, is_block>& products,
         }
         Team::sync();
     }
-    if (!distinct &&
-        (products.tile().in_order || products.are_long(row_products, products.a_length()))) {
+    // In single precision, the order of more terms than this changes their sum by up to 1e-5.
+    constexpr int most_unordered_terms = 1 << 16;
+    constexpr bool is_single = std::is_same_v<V, float> || std::is_same_v<V, Complex<float>>;
+    const bool in_order =
+        products.tile().in_order || (is_single && products.a_length() > most_unordered_terms);
+    if (!distinct && (in_order || products.are_long(row_products, products.a_length()))) {
         products.walk_in_order([&](int column, V a, V b) {
             const int rank = tree.rank_of(column);
             sums[rank] = add_product(semiring, sums[rank], a, b);

@@ -97,7 +97,7 @@ void multiply_in_tiles(Session& session, const Compressed& a, const Tensor& x, c
             bool accumulates = false;
             tile.for_each_chunk(panel, true, [&](const Rows& chunk) {
                 tile.for_each_window(chunk, x, width, [&](const Block& window) {
-                    launch_product(tile.device(), y.type,
+                    launch_product(tile.device(), tile.type(),
                                    {chunk, window, sums, std::exchange(accumulates, true)});
                 });
             });

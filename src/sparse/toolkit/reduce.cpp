@@ -19,7 +19,7 @@ void reduce_rows(Session& session, const Compressed& a, Reduction reduction, con
     result.shape = {a.rows, 1};
     result.strides.resize(2, 1);
     const auto reduce = [&](Device& device, const Rows& rows, const Tensor& to, bool accumulates) {
-        launch(device, "reduce rows", type, {rows.count, rows.entries(), true},
+        launch(device, "reduce rows", to.type, {rows.count, rows.entries(), true},
                ReduceRows{rows, a.cols, {reduction}, Block::of(to), accumulates});
     };
 

@@ -47,13 +47,13 @@ void sample_in_tiles(Session& session, const Compressed& c, const Tensor& x, con
     pattern.values = c.values.slice(0, 0, 0);
     for_each_panel(session, pattern, type, x.shape[1], c.cols, [&](Tile& tile, Range panel) {
         tile.for_each_chunk(panel, false, [&](const Rows& chunk) {
-            clear_values(tile.device(), type, chunk);
+            clear_values(tile.device(), tile.type(), chunk);
             for_each_piece({0, x.shape[1]}, tile.shape().width, [&](Range width) {
                 const Block left = Block::of(
                     tile.load(x.slice(0, panel.begin, panel.end).slice(1, width.begin, width.end),
                               tile.panel_buffer()));
                 tile.for_each_window(chunk, y, width, [&](const Block& window) {
-                    launch_samples(tile.device(), type, {chunk, left, window});
+                    launch_samples(tile.device(), tile.type(), {chunk, left, window});
                 });
             });
             tile.store(tile.values_buffer(), c.values.slice(0, chunk.first, chunk.last));

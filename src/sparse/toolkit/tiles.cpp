@@ -17,6 +17,8 @@ constexpr Size least_tile_elements = 64;
 constexpr Size most_tile_elements = Size{1} << 32;
 /// Dense rows narrower than a warp waste most of each cache line.
 constexpr Size good_width = 32;
+/// More additions than this could drift by 1e-5 in float32.
+constexpr Size most_single_pieces = 256;
 
 TileShape tile_of(const Compressed& matrix, Size width, Size window, Size elements) {
     const auto root = static_cast<Size>(std::sqrt(static_cast<double>(elements)));
@@ -186,19 +188,29 @@ void Tile::for_each_window(const Rows& chunk, const Tensor& dense, Range width,
 
 void for_each_panel(Session& session, const Compressed& matrix, Type type, Size width, Size window,
                     const std::function<void(Tile&, Range panel)>& visit) {
+    Type held = common_value_type(type, Type::float64);
     const auto buffers_for = [&](const TileShape& shape) {
         BufferList list;
         list.add(offsets_name, index_type_for(matrix.entries()), shape.rows + 1);
         list.add(columns_name, index_type_for(window), window > 0 ? shape.entries : 0);
-        list.add(values_name, type, shape.entries);
-        list.add(window_name, type, shape.window * shape.width);
-        list.add(panel_name, type, shape.rows * shape.width);
+        list.add(values_name, held, shape.entries);
+        list.add(window_name, held, shape.window * shape.width);
+        list.add(panel_name, held, shape.rows * shape.width);
         return list;
     };
     const Compressed near = in_host_memory(session, matrix);
-    const TileShape shape = largest_tile(
-        session, [&](Size elements) { return tile_of(near, width, window, elements); },
-        buffers_for);
+    const auto largest = [&] {
+        return largest_tile(
+            session, [&](Size elements) { return tile_of(near, width, window, elements); },
+            buffers_for);
+    };
+    TileShape shape = largest();
+    const Size longest_row = near.cols > 0 ? std::min(near.cols, near.entries()) : near.entries();
+    if (std::max({longest_row / shape.entries, window / std::max<Size>(shape.window, 1),
+                  width / shape.width}) <= most_single_pieces) {
+        held = type;
+        shape = largest();
+    }
     const Size panels = std::max(
         {ceil_div(near.rows, shape.rows), ceil_div(near.entries(), shape.entries), Size{1}});
     const auto devices = static_cast<int>(std::min<Size>(session.devices(), panels));

@@ -76,6 +76,8 @@ public:
 
     [[nodiscard]] Device& device() const { return *device_; }
     [[nodiscard]] const TileShape& shape() const { return shape_; }
+    /// Of the values in its buffers.
+    [[nodiscard]] Type type() const { return values_buffer().type(); }
 
     /// Loads each piece of the panel's entries in turn. Without `with_values`, their buffer is
     /// left for results.
@@ -108,7 +110,8 @@ private:
 
 /// An operation: deals panels of whole rows out to the devices. A row that is longer than a tile
 /// is a panel of its own, in several chunks. `width` is that of the dense operands, and `window`
-/// the rows of the one that columns pick from.
+/// the rows of the one that columns pick from. If a sum could be cut into many pieces, the tiles
+/// have double precision whatever `type` is.
 void for_each_panel(Session& session, const Compressed& matrix, Type type, Size width, Size window,
                     const std::function<void(Tile&, Range panel)>& visit);
 

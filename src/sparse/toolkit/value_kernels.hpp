@@ -1,6 +1,7 @@
 // Kernels whose results have a known size: products with dense operands, and reductions.
 #pragma once
 
+#include <array>
 #include <limits>
 
 #include "anysize/sparse/toolkit.hpp"
@@ -14,6 +15,33 @@ struct Plus {
         return x += y;
     }
 };
+
+template <class V>
+using Widened = std::conditional_t<is_complex_v<V>, Complex<double>, double>;
+
+/// Terms that are added in their own type. In float32 more could drift by 1e-5.
+inline constexpr Size terms_per_run = 128;
+
+/// One lane's share of the sum of `term(i)` over [begin, end). Runs are added in double precision.
+template <class V, class Lanes, class Term>
+ANYSIZE_HOST_DEVICE V sum_in_runs(const Lanes& lanes, Size begin, Size end, const Term& term) {
+    const auto sum_of = [&](Size first, Size last) {
+        V sum{};
+        for (Size i = first + lanes.rank; i < last; i += lanes.count) {
+            sum += term(i);
+        }
+        return sum;
+    };
+    const Size run = terms_per_run * lanes.count;
+    if (end - begin <= run) {
+        return sum_of(begin, end);
+    }
+    Widened<V> total{};
+    for (; begin < end; begin += run) {
+        total += static_cast<Widened<V>>(sum_of(begin, begin + run < end ? begin + run : end));
+    }
+    return static_cast<V>(total);
+}
 
 /// y = A x, or y += A x, over the entries whose rows of x are at hand. A task is an element of y.
 struct ProductElements {
@@ -32,12 +60,10 @@ struct ProductElements {
     ANYSIZE_HOST_DEVICE void run(const Lanes& lanes, Size task) const {
         const Size row = task / y.width;
         const Size column = task % y.width;
-        V sum{};
-        for (Size i = a.begin(row) + lanes.rank, end = a.end(row); i < end; i += lanes.count) {
-            if (const Size inner = a.columns[i]; x.has(inner)) {
-                sum += a.value<V>(i) * x.at<V>(inner, column);
-            }
-        }
+        V sum = sum_in_runs<V>(lanes, a.begin(row), a.end(row), [&](Size i) {
+            const Size inner = a.columns[i];
+            return x.has(inner) ? a.value<V>(i) * x.at<V>(inner, column) : V{};
+        });
         sum = lanes.reduce(sum, Plus{});
         if (lanes.rank == 0) {
             put(row, column, sum);
@@ -47,21 +73,48 @@ struct ProductElements {
 
 /// The same for the CPU, which vectorises along the rows of a contiguous x. A task is a row of y.
 struct ProductRows : ProductElements {
+    /// The sums over some entries of a row, for `Step` columns from `column` on.
+    template <Size Step, class V, class Index>
+    [[nodiscard]] std::array<V, Step> sum_run(const Index* columns, Size begin, Size end,
+                                              Size column) const {
+        const V* first = static_cast<const V*>(x.data) + column;
+        std::array<V, Step> sums{};
+        for (Size i = begin; i < end; ++i) {
+            if (x.has(columns[i])) {
+                const V* from = first + ((columns[i] - x.first) * x.width);
+                for (Size j = 0; j < Step; ++j) {
+                    sums[j] += a.value<V>(i) * from[j];
+                }
+            }
+        }
+        return sums;
+    }
+
+    /// The same for any number of entries, by halves.
+    template <Size Step, class V, class Index>
+    [[nodiscard]] std::array<V, Step> sum_halves(const Index* columns, Size begin, Size end,
+                                                 Size column) const {
+        if (end - begin <= terms_per_run) {
+            return sum_run<Step, V>(columns, begin, end, column);
+        }
+        const Size middle = (begin + end) / 2;
+        std::array<V, Step> sums = sum_halves<Step, V>(columns, begin, middle, column);
+        const std::array<V, Step> rest = sum_halves<Step, V>(columns, middle, end, column);
+        for (Size j = 0; j < Step; ++j) {
+            sums[j] += rest[j];
+        }
+        return sums;
+    }
+
     /// Does `Step` columns at a time from `column` on, and gives the first that is left.
     template <Size Step, class V, class Index>
     [[nodiscard]] Size sum_columns(const Index* columns, Size row, Size column) const {
+        const Size begin = a.begin(row);
         const Size end = a.end(row);
         for (; column + Step <= y.width; column += Step) {
-            const V* first = static_cast<const V*>(x.data) + column;
-            V sums[Step] = {};
-            for (Size i = a.begin(row); i < end; ++i) {
-                if (x.has(columns[i])) {
-                    const V* from = first + ((columns[i] - x.first) * x.width);
-                    for (Size j = 0; j < Step; ++j) {
-                        sums[j] += a.value<V>(i) * from[j];
-                    }
-                }
-            }
+            const std::array<V, Step> sums = end - begin <= terms_per_run
+                                                 ? sum_run<Step, V>(columns, begin, end, column)
+                                                 : sum_halves<Step, V>(columns, begin, end, column);
             for (Size j = 0; j < Step; ++j) {
                 put(row, column + j, sums[j]);
             }
@@ -95,10 +148,8 @@ struct SampleEntries {
             return;
         }
         const Size row = c.row_of(entry);
-        V sum{};
-        for (Size i = lanes.rank; i < x.width; i += lanes.count) {
-            sum += x.at<V>(row, i) * y.at<V>(column, i);
-        }
+        V sum = sum_in_runs<V>(lanes, 0, x.width,
+                               [&](Size i) { return x.at<V>(row, i) * y.at<V>(column, i); });
         sum = lanes.reduce(sum, Plus{});
         if (lanes.rank == 0) {
             c.value<V>(entry) += sum;
@@ -151,7 +202,7 @@ struct ReduceRows {
 
     template <class V, class Lanes>
     ANYSIZE_HOST_DEVICE void run(const Lanes& lanes, Size row) const {
-        using Wide = std::conditional_t<is_complex_v<V>, Complex<double>, double>;
+        using Wide = Widened<V>;
         Wide own = a.offsets[row + 1] - a.offsets[row] < cols ? Wide{} : combine.identity<Wide>();
         for (Size i = a.begin(row) + lanes.rank, end = a.end(row); i < end; i += lanes.count) {
             own = combine(own, static_cast<Wide>(a.value<V>(i)));
