@@ -1,5 +1,7 @@
 """Principal components against NumPy's SVD in float64."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -96,3 +98,37 @@ def test_bad_input_is_refused(device):
     x[333, 4] = np.nan
     with pytest.raises(anysize.InvalidInput, match="row 333, column 4"):
         dense.pca(x, 2, device=device, memory="8KiB")
+
+
+@pytest.mark.parametrize(
+    ("shape", "widths"),
+    [
+        *itertools.product([(2000, 7), (40, 90)], [[1e9], [1e12, 1e6], [1e12, 1e12]]),
+        ((4100, 4100), [1e9]),
+    ],
+)
+def test_wide_columns_spoil_no_other_component(device, shape, widths):
+    narrow = points(*shape)
+    wide = np.random.default_rng(0).standard_normal((len(narrow), len(widths))) * widths
+    x = np.insert(narrow, [2] * len(widths), wide, axis=1)
+
+    found = dense.pca(x, len(widths) + 3, device=device)
+
+    # The wide columns take from the others whatever lies along them, and leave the rest.
+    basis = np.linalg.qr((wide - wide.mean(0)) / widths)[0]
+    rest = narrow - narrow.mean(0)
+    rest -= basis @ (basis.T @ rest)
+    thin = rest @ np.linalg.qr(rest[:30].T)[0]  # which spans the 12 directions of the points
+    expected = np.linalg.svd(thin, compute_uv=False)[:3] ** 2 / (len(x) - 1)
+    np.testing.assert_allclose(found.explained_variance[len(widths) :], expected, 1e-6)
+    scores = found.transform(x)
+    np.testing.assert_allclose(scores.var(axis=0, ddof=1), found.explained_variance, 1e-6)
+    assert_close(found.components @ found.components.T, np.eye(len(widths) + 3))
+
+
+def test_components_beyond_the_rank_are_orthonormal(device):
+    x = np.repeat(points(300, 2), 3, axis=1) * [1, 1, 1, 1e8, 0, 1]
+    for memory in None, "48KiB":
+        found = dense.pca(x, 6, device=device, memory=memory)
+        assert_close(found.components @ found.components.T, np.eye(6))
+        assert (found.explained_variance[2:] < 1e-9 * found.explained_variance[1]).all()

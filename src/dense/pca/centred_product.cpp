@@ -17,10 +17,30 @@ struct Steps {
     Size m;
     Size n;
     Size k;
+
+    /// Room for a tile's share of some columns of a low-rank factor.
+    [[nodiscard]] Size factor_elements() const {
+        return std::max({m, n, k}) * std::clamp<Size>(std::min({m, n, k}) / 32, 1, 32);
+    }
 };
 
+void subtract(Session& session, Device& device, const LowRank& part, const Tensor& tile,
+              const Buffers& buffers) {
+    const Array left = buffers.get("left factor");
+    const Size step = left.size() / std::max(tile.shape[0], tile.shape[1]);
+    for (Size i = 0; i < ceil_div(part.left.shape[1], step); ++i) {
+        gemm(device,
+             {load(session, device, piece(part.left, 1, i, step), left),
+              load(session, device, piece(part.right, 0, i, step), buffers.get("right factor")),
+              tile, -1, 1},
+             buffers.get("BLAS workspace"));
+        device.finish();
+    }
+}
+
 Tensor load_tile(Session& session, Device& device, const Centred& operand, Size i, Size rows,
-                 Size j, Size cols, const Array& buffer, const Array& centre_buffer) {
+                 Size j, Size cols, const Array& buffer, const Array& centre_buffer,
+                 const Buffers& buffers) {
     const auto tile_of = [&](const Tensor& matrix) {
         return piece(piece(matrix, 0, i, rows), 1, j, cols);
     };
@@ -32,6 +52,10 @@ Tensor load_tile(Session& session, Device& device, const Centred& operand, Size 
             load_as_it_lies(session, device, tile_of(*operand.centre), centre_buffer);
         for_each(device, "centre", tile.size(),
                  Centre{Matrix(tile), Matrix(centre), operand.squared});
+    }
+    for (const auto& [left, right] : operand.removed) {
+        subtract(session, device, {piece(left, 0, i, rows), piece(right, 1, j, cols)}, tile,
+                 buffers);
     }
     return tile;
 }
@@ -53,6 +77,10 @@ void centred_product(Session& session, std::string_view stage, const Centred& a,
         list.add("right tile", Type::float64, shares_all ? 0 : checked_mul(steps.k, steps.n));
         list.add("left centre", Type::float64, a.centre ? std::max(steps.m, steps.k) : 0);
         list.add("right centre", Type::float64, b.centre ? std::max(steps.k, steps.n) : 0);
+        // Whether anything is removed depends on the data, which a plan does not know.
+        for (const char* factor : {"left factor", "right factor"}) {
+            list.add(factor, Type::float64, a.centre || b.centre ? steps.factor_elements() : 0);
+        }
         list.add("sums", Type::float64, checked_mul(steps.m, steps.n));
         list.add("BLAS workspace", Type::byte,
                  blas_workspace_bytes(session.slot(), session.budget_bytes()));
@@ -94,13 +122,14 @@ void centred_product(Session& session, std::string_view stage, const Centred& a,
         const Tensor sums = Tensor::of(reserved.get("sums"), target.shape);
         const Size first = k_tiles * part / parts;
         for (Size l = first; l < k_tiles * (part + 1) / parts; ++l) {
-            const Tensor left = load_tile(session, device, a, i, steps.m, l, steps.k,
-                                          reserved.get("left tile"), reserved.get("left centre"));
+            const Tensor left =
+                load_tile(session, device, a, i, steps.m, l, steps.k, reserved.get("left tile"),
+                          reserved.get("left centre"), reserved);
             const Tensor right =
                 symmetric && i == j
                     ? left.transposed()
                     : load_tile(session, device, b, l, steps.k, j, steps.n,
-                                reserved.get("right tile"), reserved.get("right centre"));
+                                reserved.get("right tile"), reserved.get("right centre"), reserved);
             gemm(device, {left, right, sums, 1, l == first ? 0.0 : 1.0},
                  reserved.get("BLAS workspace"));
             device.finish();

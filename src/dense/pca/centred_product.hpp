@@ -8,19 +8,34 @@
 
 namespace anysize::dense::algebra {
 
+/// The product of two thin matrices.
+struct LowRank {
+    Tensor left;
+    Tensor right;
+};
+
 struct Centred {
     Tensor matrix;
     std::optional<Tensor> centre{};  ///< One row or column, broadcast to the matrix's shape.
     bool squared = false;            ///< Elementwise, after centring.
+    std::vector<LowRank> removed{};  ///< Subtracted in turn, after a centre.
 
     [[nodiscard]] Centred transposed() const {
-        return {matrix.transposed(), centre ? std::optional(centre->transposed()) : centre,
-                squared};
+        Centred other{matrix.transposed(), centre ? std::optional(centre->transposed()) : centre,
+                      squared};
+        for (const auto& [left, right] : removed) {
+            other.removed.push_back({right.transposed(), left.transposed()});
+        }
+        return other;
     }
 
     [[nodiscard]] Centred slice(int axis, Range range) const {
         const auto cut = [&](const Tensor& x) { return x.slice(axis, range.begin, range.end); };
-        return {cut(matrix), centre ? std::optional(cut(*centre)) : centre, squared};
+        Centred part{cut(matrix), centre ? std::optional(cut(*centre)) : centre, squared};
+        for (const auto& [left, right] : removed) {
+            part.removed.push_back({axis == 0 ? cut(left) : left, axis == 0 ? right : cut(right)});
+        }
+        return part;
     }
 };
 

@@ -1,6 +1,10 @@
 // Principal components. One pass over the points finds their mean. If either side of the matrix is
 // short, a second forms the covariance or the Gram matrix, whose eigenvectors LAPACK finds on the
 // host. Otherwise subspace iteration with Rayleigh-Ritz steps takes two passes for each iteration.
+//
+// Each method squares the points, so a strong component drowns those with under a millionth of its
+// variance in rounding errors. If such are wanted, the strong ones are removed from the points as
+// those stream by, and what is left is analysed again: one level for each range of variances.
 #include "anysize/dense/pca.hpp"
 
 #include <fmt/format.h>
@@ -23,14 +27,39 @@ using namespace algebra;
 constexpr Size most_direct_side = 4096;
 constexpr Size least_extra_vectors = 32;
 constexpr int most_iterations = 100;
-/// Of each Ritz pair's residual, relative to its value, or to the largest if it is negligible.
+/// Of each Ritz pair's residual, relative to its value.
 constexpr double tolerance = 1e-7;
+/// A level resolves the variances down to this share of its largest.
+constexpr double level_range = 1e-6;
+/// Below this share of the first variance, a level may hold nothing but rounding errors.
+constexpr double last_level = 1e-26;
+/// Columns of very different widths are few, and polishing many components takes long.
+constexpr Size most_polished = 256;
+/// Scores along the removed components are held for so many elements at a time.
+constexpr Size most_band_scores = 1 << 21;
 
 Centred centred_on(const Tensor& x, const Tensor& point) {
     return {x, point.broadcast_to(x.shape)};
 }
 
 double* column(const Tensor& matrix, Size j) { return matrix.as<double>() + (j * matrix.shape[0]); }
+
+/// Removes from row `row` of `axes` its parts along the orthonormal rows before it, scales it to
+/// the length 1, and returns the length that it had left. Unlike reflections, Gram and Schmidt's
+/// method keeps the tiny elements accurate, which meet the widest columns.
+double orthonormalise_row(const Tensor& axes, Size row) {
+    const Size d = axes.shape[1];
+    double* own = axes.as<double>() + (row * d);
+    for (Size turn = 0; turn < 2 * row; ++turn) {
+        const double* other = axes.as<double>() + (turn % row * d);
+        const double part = std::transform_reduce(own, own + d, other, 0.0);
+        std::transform(own, own + d, other, own,
+                       [=](double x, double y) { return x - (part * y); });
+    }
+    const double length = std::sqrt(std::transform_reduce(own, own + d, own, 0.0));
+    std::transform(own, own + d, own, [=](double x) { return length > 0 ? x / length : 0; });
+    return length;
+}
 
 /// Eigenvalues of the centred points' scatter matrix, rising, with their vectors in columns.
 struct Spectrum {
@@ -58,34 +87,114 @@ public:
     Pca run() {
         session_->count("points", n_);
         session_->count("dimensions", d_);
-        const Tensor mean = find_mean();
-        const Centred points = centred_on(x_, mean);
+        mean_ = find_mean();
         const Size width = k_ + std::max(k_, least_extra_vectors);
         const bool direct = std::min(n_, d_) <= std::max(most_direct_side, 4 * width);
-        const Spectrum spectrum = direct ? solve_directly(points) : iterate(points, width);
         Pca found{session_->on_host(Type::float64, {k_, d_}, "the components"),
-                  vector(k_, "the variances"), vector(k_, "the ratios"), mean};
-        for (Size i = 0; i < k_ && !session_->planning(); ++i) {
-            const Size source = spectrum.vectors.shape[1] - 1 - i;
-            const double value = std::max(spectrum.values.as<double>()[source], 0.0);
-            found.explained_variance.as<double>()[i] = value / static_cast<double>(n_ - 1);
-            found.explained_variance_ratio.as<double>()[i] =
-                spectrum.trace > 0 ? value / spectrum.trace : 0;
-            copy_with_sign({column(spectrum.vectors, source), static_cast<std::size_t>(d_)},
-                           found.components.as<double>() + (i * d_));
+                  vector(k_, "the variances"), vector(k_, "the ratios"), mean_};
+        double trace = 0;
+        for (Size known = 0; known < k_;) {
+            const Spectrum spectrum = direct ? solve_directly() : iterate(width, k_ - known);
+            if (session_->planning()) {
+                return found;
+            }
+            trace = known == 0 ? spectrum.trace : trace;
+            const Size first = std::exchange(known, take_resolved(spectrum, found, known));
+            if (known < k_) {
+                remove(found.components, {first, known});
+            }
+        }
+        for (Size i = 0; i < k_; ++i) {
+            double& variance = found.explained_variance.as<double>()[i];
+            found.explained_variance_ratio.as<double>()[i] = trace > 0 ? variance / trace : 0;
+            variance /= static_cast<double>(n_ - 1);
+            choose_sign({found.components.as<double>() + (i * d_), static_cast<std::size_t>(d_)});
         }
         return found;
     }
 
 private:
+    /// Appends the eigenpairs that a level has resolved to the `known` ones, and returns their
+    /// count.
+    [[nodiscard]] Size take_resolved(const Spectrum& spectrum, const Pca& found, Size known) const {
+        const Size first = known;
+        const Size last = spectrum.vectors.shape[1] - 1;
+        const double* values = spectrum.values.as<double>();
+        double* taken = found.explained_variance.as<double>();
+        const bool ends = first > 0 && !(values[last] > last_level * taken[0]);
+        for (Size source = last; source >= 0 && known < k_; --source) {
+            const double value = std::max(values[source], 0.0);
+            // n points span only n - 1 directions, so the last has nothing to resolve.
+            if (!ends && known > first && known < n_ - 1 && value < level_range * values[last]) {
+                break;
+            }
+            std::copy_n(column(spectrum.vectors, source), d_,
+                        found.components.as<double>() + (known * d_));
+            // Rounding leaves traces of the removed components, which are passed over. Of k
+            // orthonormal vectors, enough always keep this much.
+            if (first == 0 || orthonormalise_row(found.components, known) >
+                                  std::sqrt(0.5 / static_cast<double>(k_))) {
+                taken[known] = known > 0 ? std::min(value, taken[known - 1]) : value;
+                ++known;
+            }
+        }
+        return known;
+    }
+
+    /// Removes some rows of `components` from the points. A step of the power method first makes
+    /// their small elements accurate, which LAPACK does only in relation to the largest.
+    void remove(const Tensor& components, Range rows) {
+        const Tensor axes = components.slice(0, rows.begin, rows.end);
+        if (rows.size() <= most_polished) {
+            const Tensor images = session_->on_host(Type::float64, axes.shape, "their images");
+            sum_in_rounds(
+                "Polishing the components", n_, images, {.holds_scores = true}, [&](Range band) {
+                    const Centred points = remaining(band);
+                    return std::pair(Centred{scores_of(points, axes).transposed()}, points);
+                });
+            for (Size row = 0; row < rows.size(); ++row) {
+                const std::span image(images.as<double>() + (row * d_), d_);
+                const double largest =
+                    std::abs(std::ranges::max(image, {}, [](double v) { return std::abs(v); }));
+                if (largest > 0) {
+                    std::ranges::transform(image, axes.as<double>() + (row * d_),
+                                           [=](double v) { return v / largest; });
+                }
+                orthonormalise_row(components, rows.begin + row);
+            }
+        }
+        removed_.push_back(axes);
+    }
+
+    Tensor scores_of(const Centred& points, const Tensor& axes) {
+        Tensor scores = session_->on_host(Type::float64, {points.matrix.shape[0], axes.shape[0]},
+                                          "the points along the strong components");
+        centred_product(*session_, "Projecting the points", points, {axes.transposed()}, scores);
+        return scores;
+    }
+
+    /// Some of the points, less their mean and the components of the earlier levels.
+    Centred remaining(Range rows) {
+        Centred points = centred_on(x_.slice(0, rows.begin, rows.end), mean_);
+        for (const Tensor& axes : removed_) {
+            points.removed.push_back({scores_of(points, axes), axes});
+        }
+        return points;
+    }
+
+    /// Each level has its own records in a checkpoint.
+    [[nodiscard]] std::string record(const std::string& name) const {
+        return removed_.empty() ? name : fmt::format("{}, level {}", name, removed_.size() + 1);
+    }
+
     /// The first of the largest elements becomes positive. Rounding must not break a tie.
-    static void copy_with_sign(std::span<const double> from, double* to) {
+    static void choose_sign(std::span<double> axis) {
         constexpr double tie = 1 - 1e-6;
         const auto size = [](double value) { return std::abs(value); };
-        const double largest = size(std::ranges::max(from, {}, size));
-        const double leader =
-            *std::ranges::find_if(from, [&](double v) { return !(size(v) < tie * largest); });
-        std::ranges::transform(from, to, [&](double v) { return leader < 0 ? -v : v; });
+        const double largest = size(std::ranges::max(axis, {}, size));
+        if (*std::ranges::find_if(axis, [&](double v) { return !(size(v) < tie * largest); }) < 0) {
+            std::ranges::transform(axis, axis.begin(), std::negate());
+        }
     }
 
     Tensor vector(Size size, std::string_view name) {
@@ -96,43 +205,53 @@ private:
         return session_->on_host(Type::float64, {cols, rows}, name).transposed();
     }
 
+    /// Gives the two factors of a product for a stretch of its inner axis.
+    using Factors = std::function<std::pair<Centred, Centred>(Range)>;
+
+    struct Sums {
+        bool symmetric = false;
+        bool holds_scores = false;  ///< Of a round's points, which must then be few enough.
+    };
+
     /// c = a · b, in rounds of the inner axis, with the sums so far in checkpoints.
-    void sum_in_rounds(const std::string& stage, const Centred& a, const Centred& b,
-                       const Tensor& c, bool symmetric = false) {
-        const Size depth = a.matrix.shape[1];
+    void sum_in_rounds(const std::string& stage, Size depth, const Tensor& c, Sums kind,
+                       const Factors& factors) {
         Size done = 0;
         const Exchange state = [&](Archive& archive) {
             archive(done);
             archive.tensor(*session_, c);
         };
-        journal_.restore(stage, state);
+        journal_.restore(record(stage), state);
         const double work_each = static_cast<double>(c.shape[1]) *
                                  (static_cast<double>(c.shape[0]) + products_per_element);
         Pace pace(journal_, depth, work_each, {2.5e13, 2e10});
         while (done < depth) {
-            const Range round{done, done + pace.next(depth - done, c.bytes())};
+            const Size most = kind.holds_scores ? ceil_div(most_band_scores, k_) : depth;
+            const Range round{done, done + std::min(most, pace.next(depth - done, c.bytes()))};
             const Monitor::Part progress(session_->monitor(), round, depth);
             const bool adds = done > 0;
             const Tensor part = adds || session_->planning()
                                     ? session_->on_host(Type::float64, c.shape, "a round's sums")
                                     : c;
-            centred_product(*session_, stage, a.slice(1, round), b.slice(0, round), part,
-                            symmetric);
+            const auto [a, b] = factors(round);
+            centred_product(*session_, stage, a, b, part, kind.symmetric);
             if (adds) {
                 std::transform(part.as<double>(), part.as<double>() + c.size(), c.as<double>(),
                                c.as<double>(), std::plus());
             }
             pace.done(round.size());
             done = round.end;
-            journal_.save_if_due(stage, state, c.bytes());
+            journal_.save_if_due(record(stage), state, c.bytes());
         }
     }
 
     Tensor column_sums(const std::string& stage, const Centred& points) {
         static constexpr double one = 1;
         Tensor sums = vector(d_, "sums over the points");
-        sum_in_rounds(stage, {Tensor::borrow(&one, {}).broadcast_to({1, n_})}, points,
-                      *sums.reshaped({1, d_}));
+        sum_in_rounds(stage, n_, *sums.reshaped({1, d_}), {}, [&](Range rows) {
+            return std::pair(Centred{Tensor::borrow(&one, {}).broadcast_to({1, rows.size()})},
+                             points.slice(0, rows));
+        });
         return sums;
     }
 
@@ -169,13 +288,18 @@ private:
         }
     }
 
-    Spectrum solve_directly(const Centred& points) {
+    Spectrum solve_directly() {
         const bool gram = n_ < d_;
-        const Centred tall = gram ? points.transposed() : points;
+        const Centred tall = gram ? remaining({0, n_}).transposed() : Centred{};
         const Size side = std::min(n_, d_);
         const Tensor scatter = session_->on_host(Type::float64, {side, side}, "the covariance");
         Spectrum spectrum{vector(side, "eigenvalues"), columns(side, k_, "eigenvectors")};
-        sum_in_rounds("Finding the covariance", tall.transposed(), tall, scatter, true);
+        sum_in_rounds("Finding the covariance", std::max(n_, d_), scatter,
+                      {.symmetric = true, .holds_scores = !gram && !removed_.empty()},
+                      [&](Range rows) {
+                          const Centred band = gram ? tall.slice(0, rows) : remaining(rows);
+                          return std::pair(band.transposed(), band);
+                      });
         if (!session_->planning()) {
             for (Size i = 0; i < side; ++i) {
                 spectrum.trace += column(scatter, i)[i];
@@ -203,19 +327,35 @@ private:
         return view;
     }
 
-    /// `images` holds the scatter matrix times each Ritz vector.
-    [[nodiscard]] bool has_converged(const Spectrum& ritz, const Tensor& images) const {
+    /// For those of the `wanted` pairs that this level resolves. `images` holds the scatter matrix
+    /// times each Ritz vector.
+    [[nodiscard]] bool has_converged(const Spectrum& ritz, const Tensor& images,
+                                     Size wanted) const {
         const Size last = images.shape[1] - 1;
         const double* values = ritz.values.as<double>();
-        for (Size j = last; j > last - k_; --j) {
+        for (Size j = last; j > last - wanted && values[j] >= level_range * values[last]; --j) {
             const double squares = std::transform_reduce(
                 column(images, j), column(images, j + 1), column(ritz.vectors, j), 0.0, std::plus(),
                 [&](double z, double v) { return std::pow(z - (values[j] * v), 2); });
-            if (std::sqrt(squares) > tolerance * std::max(values[j], 1e-6 * values[last])) {
+            if (std::sqrt(squares) > tolerance * values[j]) {
                 return false;
             }
         }
         return true;
+    }
+
+    /// Whether the strongest direction that is left has no more than the rounding errors of the
+    /// columns that it takes. Those have no order, and would never converge.
+    [[nodiscard]] bool is_only_rounding(const Spectrum& ritz) const {
+        const Size last = ritz.vectors.shape[1] - 1;
+        const double* axis = column(ritz.vectors, last);
+        double before = 0;
+        for (Size j = 0; j < d_; ++j) {
+            const double mean = mean_.as<double>()[j];
+            before += axis[j] * axis[j] *
+                      (squares_.as<double>()[j] + (static_cast<double>(n_) * mean * mean));
+        }
+        return !removed_.empty() && ritz.values.as<double>()[last] < last_level * before;
     }
 
     /// A fixed start, so that every run and split takes the same steps.
@@ -227,9 +367,12 @@ private:
         });
     }
 
-    Spectrum iterate(const Centred& points, Size width) {
+    Spectrum iterate(Size width, Size wanted) {
         Session& session = *session_;
-        const Tensor squares = column_sums("Finding the variance", {x_, points.centre, true});
+        const Centred points = remaining({0, n_});
+        if (removed_.empty()) {
+            squares_ = column_sums("Finding the variance", {x_, points.centre, true});
+        }
         const Tensor basis = columns(d_, width, "a basis");
         const Tensor images = columns(d_, width, "its images");
         const Tensor scores =
@@ -238,7 +381,7 @@ private:
         const Tensor rotation = columns(width, width, "its eigenvectors");
         Spectrum ritz{vector(width, "Ritz values"), columns(d_, width, "Ritz vectors")};
         if (!session.planning()) {
-            ritz.trace = std::reduce(squares.as<double>(), squares.as<double>() + d_);
+            ritz.trace = std::reduce(squares_.as<double>(), squares_.as<double>() + d_);
             require_no_overflow(ritz.trace);
             fill_at_random(basis);
         }
@@ -247,9 +390,10 @@ private:
             archive(iteration);
             archive.tensor(session, basis);
         };
-        journal_.restore("basis", state);
-        for (bool converged = false; iteration <= most_iterations && !converged; ++iteration) {
-            journal_.save_if_due("basis", state);
+        journal_.restore(record("basis"), state);
+        bool converged = false;
+        for (; iteration <= most_iterations && !converged; ++iteration) {
+            journal_.save_if_due(record("basis"), state);
             orthonormalise(basis);
             centred_product(session, "Projecting the points", points, {basis}, scores);
             centred_product(session, "Refining the components", points.transposed(), {scores},
@@ -260,10 +404,13 @@ private:
             }
             multiply(session, basis, rotation, ritz.vectors);
             multiply(session, images, rotation, basis);
-            converged = session.planning() || has_converged(ritz, basis);
-            session.count("iterations", iteration);
-            session.count("converged", converged ? 1 : 0);
+            converged =
+                session.planning() || has_converged(ritz, basis, wanted) || is_only_rounding(ritz);
         }
+        iterations_ += iteration - 1;
+        all_converged_ = all_converged_ && converged;
+        session.count("iterations", iterations_);
+        session.count("converged", all_converged_ ? 1 : 0);
         return ritz;
     }
 
@@ -273,6 +420,11 @@ private:
     Size d_;
     Size k_;
     Journal journal_;
+    Tensor mean_;
+    Tensor squares_;  ///< Each column's, about its mean. Only the iteration finds them.
+    Size iterations_ = 0;
+    bool all_converged_ = true;
+    std::vector<Tensor> removed_;  ///< Each earlier level's components, as rows.
 };
 
 void require_real_points(const Tensor& x) {
