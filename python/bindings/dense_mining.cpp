@@ -24,7 +24,7 @@ void bind_dense_mining(nb::module_& module) {
     });
     module.def(
         "dense_kmeans",
-        [](nb::handle call, const Tensor& points, Size k, std::uint64_t seed,
+        [](nb::handle call, const Tensor& points, Size k, std::optional<std::uint64_t> seed,
            const std::optional<Tensor>& init, Size iterations, double tolerance) {
             return run_call(call, [&](const auto&... rest) {
                 auto [found, report] =
@@ -34,7 +34,7 @@ void bind_dense_mining(nb::module_& module) {
                     std::move(report)};
             });
         },
-        nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+        nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
 }
 
 }  // namespace anysize::python

@@ -193,3 +193,25 @@ def test_the_least_budget_on_a_gpu_is_the_least(n):
     assert plan(refusal.value.minimum_bytes).planned_bytes == refusal.value.minimum_bytes
     with pytest.raises(anysize.DoesNotFit):
         plan(refusal.value.minimum_bytes - 1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_no_tolerance_stops_when_no_point_changes_cluster(device, dtype, offset):
+    rng = np.random.default_rng(0)
+    x = (blobs(rng, 3000, 8, 6, spread=2) + rng.random((3000, 8)) + offset).astype(dtype)
+    found = dense.kmeans(x, 6, init=x[:6], tolerance=0, iterations=1000, device=device)
+    assert found.iterations < 100
+    assert_close(found.centers, lloyd(x, found.centers, 1))
+    again = dense.kmeans(x, 6, init=found.centers, tolerance=0, iterations=1000, device=device)
+    assert again.iterations == 1
+
+
+def test_one_outlier_does_not_end_the_clustering_early(device):
+    """The tolerance is relative to the variance of all points, and not of a sample."""
+    x = blobs(np.random.default_rng(1), 20_000, 2, 8, spread=3)
+    x[0] = 200
+    first, last = (
+        dense.kmeans(points, 8, init=x[1:9], device=device) for points in (x, np.roll(x, 1, axis=0))
+    )
+    assert first.iterations == last.iterations > 3

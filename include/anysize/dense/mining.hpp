@@ -1,8 +1,8 @@
 // Nearest neighbours and k-means over any number of points. Points are rows.
 //
-// float64 and 32- or 64-bit integer data is handled in float64, and all else in float32. Answers
-// are those of exact distances in that type, wherever the data lies. NaN or infinity throws
-// InvalidInput with the row.
+// float64 and 32- or 64-bit integer data is held in float64, and all else in float32. Answers are
+// those of distances summed in float64, wherever the data lies. NaN or infinity throws InvalidInput
+// with the row.
 #pragma once
 
 #include <cstdint>
@@ -28,7 +28,7 @@ Outcome<Neighbours> knn(const Tensor& points, const Tensor& queries, Size k,
                         const Options& options = {});
 
 struct KMeansOptions {
-    std::uint64_t seed = 0;
+    std::optional<std::uint64_t> seed{};  ///< By default 0. It is refused with `init`.
     /// k x d starting centres. By default, greedy k-means++ on the points or, if they are many, on
     /// a weighted sample drawn by k-means||.
     std::optional<Tensor> init{};

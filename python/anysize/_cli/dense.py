@@ -123,7 +123,7 @@ def kmeans(
     x: Inputs,
     k: Annotated[int, _count("The number of clusters.")],
     output: Folder = None,
-    seed: Annotated[int, flag("For the k-means++ start.")] = 0,
+    seed: Annotated[int | None, flag("For the k-means++ start. By default, 0.")] = None,
     init: Annotated[Path | None, typer.Option(metavar="FILE", help="Starting centres.")] = None,
     iterations: Annotated[int, flag("At most so many.")] = 300,
     tolerance: Annotated[float, flag("Stop when centres move less than this.")] = 1e-4,

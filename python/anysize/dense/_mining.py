@@ -69,7 +69,7 @@ def kmeans(
     x: Any,
     k: int,
     *,
-    seed: int | None = 0,
+    seed: int | None = None,
     init: Any = None,
     iterations: int = 300,
     tolerance: float = 1e-4,
@@ -80,7 +80,7 @@ def kmeans(
     Parameters
     ----------
     seed
-        For the default start, a greedy k-means++.
+        For the default start, a greedy k-means++. By default 0.
     init
         k x d starting centres, in place of that.
     iterations
@@ -97,7 +97,8 @@ def kmeans(
         raise InvalidInput(f"tolerance is {tolerance!r}. Give a number.")
     call = Call([x], keywords)
     start = None if init is None else call.tensor(init, "init", as_points=True)
-    how = to_seed(seed or 0), start, to_natural(iterations, "iterations"), float(tolerance)
+    seed = None if seed is None else to_seed(seed)
+    how = seed, start, to_natural(iterations, "iterations"), float(tolerance)
     found = call.finish(
         _core.dense_kmeans(call, call.tensor(x, "x", as_points=True), to_natural(k, "k"), *how)
     )

@@ -37,8 +37,7 @@ public:
     void search(const Array& queries, Size first_row, const Best& best, bool fresh) override {
         const Size d = search_.features;
         if (fresh) {
-            std::fill_n(best.keys.as<T>(), rows_in(queries) * search_.k,
-                        std::numeric_limits<T>::infinity());
+            std::fill_n(best.keys.as<double>(), rows_in(queries) * search_.k, HUGE_VAL);
             std::fill_n(best.indices.as<Size>(), rows_in(queries) * search_.k, 0);
         }
         for (Size first = 0; first < rows_in(queries); first += search_.batch) {
@@ -59,8 +58,8 @@ public:
                 for_rows("select", count, width, [&](Size row) {
                     const Size place = (first + row) * search_.k;
                     select(queries.as<T>() + ((first + row) * d), query_lengths_[row],
-                           scores.as<T>() + (row * width), begin, width, best.keys.as<T>() + place,
-                           best.indices.as<Size>() + place);
+                           scores.as<T>() + (row * width), begin, width,
+                           best.keys.as<double>() + place, best.indices.as<Size>() + place);
                 });
                 device_->monitor().advance(count * width);
             }
@@ -83,23 +82,25 @@ public:
                             sum[i] += static_cast<double>(point[i]) - nearest[i];
                         }
                         sum[d] += 1;
-                        sum[d + 1] += best.keys.as<T>()[row];
+                        sum[d + 1] += best.keys.as<double>()[row];
                     }
                 }
             });
     }
 
     void to_distances(const Array& keys) override {
-        std::transform(keys.as<T>(), keys.as<T>() + keys.size(), keys.as<T>(),
-                       [](T key) { return distance_of(metric, key); });
+        std::transform(keys.as<double>(), keys.as<double>() + keys.size(), keys.as<double>(),
+                       [](double key) { return distance_of(metric, key); });
     }
 
     BadRows finish() override { return {bad_reference_, bad_query_}; }
 
 private:
+    static constexpr bool is_distance = metric != Metric::inner_product;
+
     [[nodiscard]] Size rows_in(const Array& rows) const { return rows.size() / search_.features; }
 
-    [[nodiscard]] T dot(const T* x, const T* y) const {
+    [[nodiscard]] double dot(const T* x, const T* y) const {
         return -exact_key<Metric::inner_product>(x, y, search_.features);
     }
 
@@ -117,51 +118,60 @@ private:
     void centre(const Array& rows, const Array& centred, T* lengths, T* biases, Size first_row,
                 std::atomic<Size>& first_bad) {
         const Size d = search_.features;
-        centre_length_ = std::sqrt(dot(centre_, centre_));
+        centre_length_ = static_cast<T>(std::sqrt(dot(centre_, centre_)));
         for_rows("centre rows", rows_in(rows), d, [&](Size row) {
             const T* from = rows.as<T>() + (row * d);
             T* to = centred.as<T>() + (row * d);
-            const T squares = dot(from, from);
-            for (Size seen = first_bad; !is_usable(squares) && first_row + row < seen &&
+            const bool usable = is_usable_row(from, d);
+            for (Size seen = first_bad; !usable && first_row + row < seen &&
                                         !first_bad.compare_exchange_weak(seen, first_row + row);) {
             }
-            const T factor = row_factor(metric, squares);
-            for (Size i = 0; i < d; ++i) {
-                to[i] = (from[i] * factor) - centre_[i];
+            double squares = 0;
+            if constexpr (metric == Metric::cosine) {
+                const UnitScale scale = unit_scale(from, d);
+                for (Size i = 0; i < d; ++i) {
+                    to[i] = static_cast<T>(scale(from[i]) - centre_[i]);
+                }
+                squares = scale.is_of_zeros() ? 1 : 0;
+            } else {
+                std::transform(from, from + d, centre_, to, std::minus());
             }
-            lengths[row] = std::sqrt(dot(to, to));
+            squares += sum_of_squares(d, [&](Size i) { return to[i]; });
+            lengths[row] = static_cast<T>(std::sqrt(squares));
             if (biases != nullptr) {
-                biases[row] = metric == Metric::euclidean ? -dot(to, to) / 2 : dot(centre_, to);
+                biases[row] = static_cast<T>(is_distance ? -squares / 2 : dot(centre_, to));
             }
         });
     }
 
     /// Offers references [begin, begin + width) to one query's list.
-    void select(const T* query, T query_length, T* scores, Size begin, Size width, T* keys,
+    void select(const T* query, T query_length, T* scores, Size begin, Size width, double* keys,
                 Size* indices) const {
         const Size d = search_.features;
         const Size k = search_.k;
-        // Sums of d terms err by at most d units of rounding, relative to the lengths' product.
-        const T unit = static_cast<T>(d + 8) * std::numeric_limits<T>::epsilon();
-        const bool euclidean = metric == Metric::euclidean;
-        const T reach = query_length + (euclidean ? 0 : centre_length_);
+        // Sums of d terms err by at most d units of rounding, relative to the lengths' product, and
+        // by what underflows.
+        const auto terms = static_cast<T>(d + 8);
+        const T unit = terms * std::numeric_limits<T>::epsilon();
+        const T reach = query_length + (is_distance ? 0 : centre_length_);
         for (Size j = 0; j < width; ++j) {
             const T length = reference_lengths_[begin + j];
-            scores[j] += biases_[begin + j] + (unit * length * (reach + (euclidean ? length : 0)));
+            scores[j] +=
+                biases_[begin + j] + (unit * length * (reach + (is_distance ? length : 0)));
         }
 
-        // A key is `base` less the score, or less twice the score.
-        T base = query_length * query_length;
-        T slack = unit * base;
-        if (!euclidean) {
-            const T factor = metric == Metric::cosine ? row_factor(metric, dot(query, query)) : 1;
-            base = (metric == Metric::cosine ? 1 : 0) - (factor * dot(query, centre_));
-            slack = 2 * unit * ((reach * centre_length_) + (metric == Metric::cosine ? 1 : 0));
-        }
-        const auto least_score = [&] { return (base - slack - keys[k - 1]) / (euclidean ? 2 : 1); };
+        // A score is `base` less the key, or for squared distances less half of it.
+        const double exact_unit = terms * std::numeric_limits<double>::epsilon();
+        double base = is_distance ? squared(query_length) / 2 : -dot(query, centre_);
+        base -= is_distance ? unit * base : 2.0 * unit * reach * centre_length_;
+        base -= terms * std::numeric_limits<T>::min();
+        base -= metric == Metric::cosine ? 4 * exact_unit : 0;  // the unit rows' own rounding
+        const auto least_score = [&] {
+            return static_cast<T>(base - (keys[k - 1] / (metric == Metric::euclidean ? 2 : 1)));
+        };
         T threshold = least_score();
         const auto offer = [&](Size j) {
-            const T key = exact_key<metric>(query, references_.as<T>() + ((begin + j) * d), d);
+            const double key = exact_key<metric>(query, references_.as<T>() + ((begin + j) * d), d);
             const Size index = first_index_ + begin + j;
             Size place = k;
             for (; place > 0 && comes_before(key, index, keys[place - 1], indices[place - 1]);

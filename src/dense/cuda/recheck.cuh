@@ -10,6 +10,24 @@ namespace anysize::dense::mining::gpu {
 
 inline constexpr int lanes_per_key = 8;
 
+/// Every lane of a warp calls it, and each set of `lanes_per_key` gets the sum of its own terms.
+struct SumOverLanes {
+    int count;
+
+    template <class Term>
+    ANYSIZE_HOST_DEVICE double operator()([[maybe_unused]] const Term& term) const {
+        double sum = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 16
+        for (int i = lane_id() % lanes_per_key; i < count; i += lanes_per_key) {
+            sum += term(i);
+        }
+        sum = cuda::warp_sum(sum, lanes_per_key);
+#endif
+        return sum;
+    }
+};
+
 template <class T>
 struct Recheck {
     const T* queries;
@@ -17,7 +35,7 @@ struct Recheck {
     const QueryFacts* facts;
     const Segment* segments;
     const TopTwo* groups;
-    T* keys;
+    double* keys;
     Size* indices;
     Size first_index;
     Size k;
@@ -35,21 +53,9 @@ struct Recheck {
     /// Each set of `lanes_per_key` lanes gets the key of its own pair. A reference past the end
     /// gives a key that means nothing.
     template <Metric metric>
-    [[nodiscard]] __device__ T exact_key(Size row, int reference) const {
-        const T* query = queries + (row * features);
-        const T* other = references + (Size{reference} * features);
-        KeySums<T> sums;
-#pragma unroll 16
-        for (int i = lane_id() % lanes_per_key; i < (reference < reference_count ? features : 0);
-             i += lanes_per_key) {
-            sums.template add<metric>(query[i], other[i]);
-        }
-        sums.main = cuda::warp_sum(sums.main, lanes_per_key);
-        if constexpr (metric == Metric::cosine) {
-            sums.query = cuda::warp_sum(sums.query, lanes_per_key);
-            sums.reference = cuda::warp_sum(sums.reference, lanes_per_key);
-        }
-        return sums.template key<metric>();
+    [[nodiscard]] __device__ double exact_key(Size row, int reference) const {
+        return key_of<metric>(queries + (row * features), references + (Size{reference} * features),
+                              SumOverLanes{reference < reference_count ? features : 0});
     }
 };
 
@@ -64,10 +70,9 @@ __device__ inline int best_reference(int group, const TopTwo& top) {
 }
 
 /// One query's sorted list in global memory, kept by a whole warp.
-template <class T>
 class BestList {
 public:
-    __device__ BestList(T* keys, Size* indices, Size k, bool fresh)
+    __device__ BestList(double* keys, Size* indices, Size k, bool fresh)
         : keys_(keys), indices_(indices), k_(k) {
         for (Size i = lane_id(); fresh && i < k; i += warp_size) {
             keys[i] = worst_key_;
@@ -79,17 +84,17 @@ public:
         }
     }
 
-    [[nodiscard]] __device__ bool admits(T key, Size index) const {
+    [[nodiscard]] __device__ bool admits(double key, Size index) const {
         return comes_before(key, index, worst_key_, worst_index_);
     }
 
     /// Every lane passes the same entry, which the list admits.
-    __device__ void insert(T key, Size index) {
+    __device__ void insert(double key, Size index) {
         for (Size i = k_ - 1 - lane_id();; i -= warp_size) {
             const bool yields = i >= 0 && comes_before(key, index, keys_[i], indices_[i]);
             const bool shifts =
                 yields && i > 0 && comes_before(key, index, keys_[i - 1], indices_[i - 1]);
-            const T new_key = shifts ? keys_[i - 1] : key;
+            const double new_key = shifts ? keys_[i - 1] : key;
             const Size new_index = shifts ? indices_[i - 1] : index;
             __syncwarp();
             if (yields) {
@@ -110,10 +115,10 @@ private:
         worst_index_ = indices_[k_ - 1];
     }
 
-    T* keys_;
+    double* keys_;
     Size* indices_;
     Size k_;
-    T worst_key_ = std::numeric_limits<T>::infinity();
+    double worst_key_ = std::numeric_limits<double>::infinity();
     Size worst_index_ = 0;
 };
 
@@ -160,19 +165,19 @@ __global__ void recheck(Recheck<T> work) {
          row += cuda::threads_in_grid() / warp_size) {
         const TopTwo* groups = work.groups + (row * work.group_count);
         const QueryFacts facts = work.facts[row];
-        BestList<T> list(work.keys + (row * work.k), work.indices + (row * work.k), work.k,
-                         work.fresh);
+        BestList list(work.keys + (row * work.k), work.indices + (row * work.k), work.k,
+                      work.fresh);
 
         // Each set of lanes offers one reference, or none if that is past the end.
         const auto offer = [&](int reference) {
             const bool exists = reference < work.reference_count;
-            const T key = work.template exact_key<metric>(row, reference);
+            const double key = work.template exact_key<metric>(row, reference);
             const bool leads = exists && lane_id() % lanes_per_key == 0;
             for (unsigned waiting = __ballot_sync(
                      all_lanes, leads && list.admits(key, work.first_index + reference));
                  waiting != 0; waiting &= waiting - 1) {
                 const int lane = __ffs(static_cast<int>(waiting)) - 1;
-                const T its_key = __shfl_sync(all_lanes, key, lane);
+                const double its_key = __shfl_sync(all_lanes, key, lane);
                 const Size its_index = work.first_index + __shfl_sync(all_lanes, reference, lane);
                 if (list.admits(its_key, its_index)) {
                     list.insert(its_key, its_index);
@@ -224,7 +229,7 @@ __global__ void recheck_nearest(Recheck<T> work) {
         const Size row = min(slot, Size{work.query_count - 1});
         const TopTwo* groups = work.groups + (row * work.group_count);
         const QueryFacts facts = work.facts[row];
-        T best_key = work.fresh ? std::numeric_limits<T>::infinity() : work.keys[row];
+        double best_key = work.fresh ? std::numeric_limits<double>::infinity() : work.keys[row];
         Size best_index = work.fresh ? 0 : work.indices[row];
         float bound = no_score;
         for (int g = own; g < work.group_count; g += lanes_per_key) {
@@ -253,7 +258,7 @@ __global__ void recheck_nearest(Recheck<T> work) {
                 g += place == 0 ? lanes_per_key : 0;
             }
             reference = __shfl_sync(all_lanes, reference, first_lane + max(turn, 0));
-            const T key = work.template exact_key<metric>(row, reference);
+            const double key = work.template exact_key<metric>(row, reference);
             if (reference < work.reference_count &&
                 comes_before(key, work.first_index + reference, best_key, best_index)) {
                 best_key = key;

@@ -18,6 +18,8 @@ inline constexpr int features_per_lane = 8;
 inline constexpr float padding_bias = -1e37F;
 inline constexpr double largest_half = 65000;
 inline constexpr float least_query_scale = 0x1p-60F;
+/// Covers rows so much smaller than the largest that their lengths or their scores underflow.
+inline constexpr float least_margin = 0x1p-28F;
 
 /// The largest length of a scaled reference, of its rounding error, and size of its bias.
 struct alignas(16) Segment {
@@ -30,8 +32,8 @@ struct alignas(16) Segment {
     [[nodiscard]] __device__ float margin(const QueryFacts& query, int steps) const {
         const float lost =
             0x1p-15F + (static_cast<float>((steps * features_per_fragment) + 16) * 0x1p-23F);
-        return 1.01F * ((query.error * (length + error)) + (query.length * error) +
-                        (lost * ((query.length * length) + (query.scale * bias))));
+        return least_margin + (1.01F * ((query.error * (length + error)) + (query.length * error) +
+                                        (lost * ((query.length * length) + (query.scale * bias)))));
     }
 };
 static_assert(sizeof(Segment) == floats_per_fact * sizeof(float));
@@ -63,8 +65,9 @@ __device__ double scale_for(double largest) {
         1.0, top_exponent - ilogb(fmin(fmax(largest, sizeof(T) == 4 ? 1e-30 : 1e-140), 1e300)));
 }
 
-/// One row as seen by its lanes. Rows past the end, and bad ones, are all zeros.
-template <class T>
+/// One row as seen by its lanes. Rows past the end, and bad ones, are all zeros. With `unit`, it
+/// is first scaled to the length 1.
+template <class T, bool unit>
 class RowReader {
 public:
     __device__ RowReader(const Rows<T>& rows, Size row)
@@ -76,11 +79,17 @@ public:
             atomicMin(reinterpret_cast<unsigned long long*>(rows.first_bad), rows.first_row + row);
             present_ = false;
         }
-        factor_ = row_factor(rows.metric, squares);
+        if constexpr (unit) {
+            scale_ = UnitScale::of<T>([&](double lift) {
+                double sum = 0;
+                for_each_feature([&](int feature) { sum += squared(raw(feature) * lift); });
+                return cuda::warp_sum(sum, lanes_per_row);
+            });
+        }
     }
 
     [[nodiscard]] __device__ T largest() const {
-        T most = 0;
+        T most = own_axis();
         for_each_feature([&](int feature) { most = fmax(most, fabs(centred(feature))); });
         return cuda::warp_max(most, lanes_per_row);
     }
@@ -88,9 +97,11 @@ public:
     [[nodiscard]] __device__ double bias() const {
         double sum = 0;
         for_each_feature([&](int feature) {
-            sum += bias_term<double>(rows_.metric, rows_.centre[feature], centred(feature));
+            const double centre = rows_.centre[feature];
+            const double offset = in_full(feature) - centre;
+            sum += rows_.metric == Metric::inner_product ? centre * offset : -squared(offset) / 2;
         });
-        return cuda::warp_sum(sum, lanes_per_row);
+        return cuda::warp_sum(sum, lanes_per_row) - (own_axis() / 2);
     }
 
     /// Stores the scaled row, and returns its length and that of its error.
@@ -144,23 +155,35 @@ private:
     [[nodiscard]] __device__ T raw(int feature) const {
         return rows_.values[(row_ * rows_.features) + feature];
     }
+    [[nodiscard]] __device__ double in_full(int feature) const {
+        return unit ? scale_(raw(feature)) : raw(feature);
+    }
     [[nodiscard]] __device__ T centred(int feature) const {
-        return (raw(feature) * factor_) - rows_.centre[feature];
+        if constexpr (unit) {
+            return static_cast<T>(in_full(feature) - rows_.centre[feature]);
+        } else {
+            return raw(feature) - rows_.centre[feature];
+        }
+    }
+
+    /// The coordinate along the axis that a row of zeros has to itself.
+    [[nodiscard]] __device__ T own_axis() const {
+        return unit && present_ && scale_.is_of_zeros() ? 1 : 0;
     }
 
     const Rows<T>& rows_;
     Size row_;
     bool present_;
-    T factor_ = 1;
+    UnitScale scale_;
 };
 
 /// Calls `visit(row, reader, leads)` on whole warps. One lane of each row leads.
-template <class T, class Visit>
+template <bool unit, class T, class Visit>
 __device__ void for_each_row(const Rows<T>& rows, const Visit& visit) {
     for (Size row = cuda::thread_in_grid() / lanes_per_row;
          row - (lane_id() / lanes_per_row) < rows.padded_count;
          row += cuda::threads_in_grid() / lanes_per_row) {
-        visit(row, RowReader<T>(rows, row),
+        visit(row, RowReader<T, unit>(rows, row),
               lane_id() % lanes_per_row == 0 && row < rows.padded_count);
     }
 }
@@ -176,20 +199,20 @@ __device__ void raise_to(T* most, T value) {
     }
 }
 
-template <class T>
+template <class T, bool unit>
 __global__ void measure_references(Rows<T> rows, Findings* findings) {
-    for_each_row(rows, [&](Size /*row*/, const RowReader<T>& reader, bool leads) {
+    for_each_row<unit>(rows, [&](Size /*row*/, const RowReader<T, unit>& reader, bool leads) {
         if (const double largest = reader.largest(); leads) {
             raise_to<unsigned long long>(&findings->largest, largest);
         }
     });
 }
 
-template <class T>
+template <class T, bool unit>
 __global__ void round_references(Rows<T> rows, const Findings* findings, Segment* segments,
                                  uint4* fragments, float* biases) {
     const double scale = scale_for<T>(findings->largest);
-    for_each_row(rows, [&](Size row, const RowReader<T>& reader, bool leads) {
+    for_each_row<unit>(rows, [&](Size row, const RowReader<T, unit>& reader, bool leads) {
         const float2 lengths = reader.template round_into<false>(fragments, static_cast<T>(scale));
         const auto bias = static_cast<float>(reader.bias() * scale * scale);
         if (leads) {
@@ -203,18 +226,18 @@ __global__ void round_references(Rows<T> rows, const Findings* findings, Segment
 }
 
 /// A query takes the references' scale, unless it lies so far beyond them that it needs a lower.
-template <class T>
+template <class T, bool unit>
 __global__ void round_queries(Rows<T> rows, const Findings* findings, uint4* fragments,
                               QueryFacts* facts) {
-    const double unit = scale_for<T>(findings->largest);
-    const auto limit = static_cast<T>(largest_half / unit);
-    for_each_row(rows, [&](Size row, const RowReader<T>& reader, bool leads) {
+    const double common = scale_for<T>(findings->largest);
+    const auto limit = static_cast<T>(largest_half / common);
+    for_each_row<unit>(rows, [&](Size row, const RowReader<T, unit>& reader, bool leads) {
         const T largest = reader.largest();
-        const double scale = largest < limit ? unit : scale_for<T>(largest);
+        const double scale = largest < limit ? common : scale_for<T>(largest);
         const float2 lengths = reader.template round_into<true>(fragments, static_cast<T>(scale));
         if (leads) {
             const float ratio =
-                largest < limit ? 1 : fmaxf(static_cast<float>(scale / unit), least_query_scale);
+                largest < limit ? 1 : fmaxf(static_cast<float>(scale / common), least_query_scale);
             facts[row] = {ratio, lengths.x, lengths.y, 0};
         }
     });

@@ -16,7 +16,7 @@ constexpr int most_groups_for_few_lanes = 256;
 
 /// Offsets from the centre, in float64, make the order of the atomic sums immaterial.
 template <class T>
-__global__ void accumulate_points(const T* points, const T* centres, const T* keys,
+__global__ void accumulate_points(const T* points, const T* centres, const double* keys,
                                   const Size* labels, Size count, int features, double* sums) {
     for (Size row = cuda::thread_in_grid() / warp_size; row < count;
          row += cuda::threads_in_grid() / warp_size) {
@@ -28,14 +28,12 @@ __global__ void accumulate_points(const T* points, const T* centres, const T* ke
             cuda::atomic_add(sum + i, static_cast<double>(__ldg(point + i)) - __ldg(centre + i));
         }
         if (lane_id() < 2) {
-            cuda::atomic_add(sum + features + lane_id(),
-                             lane_id() == 0 ? 1.0 : static_cast<double>(keys[row]));
+            cuda::atomic_add(sum + features + lane_id(), lane_id() == 0 ? 1.0 : keys[row]);
         }
     }
 }
 
-template <class T>
-__global__ void keys_to_distances(T* keys, Size count, Metric metric) {
+__global__ void keys_to_distances(double* keys, Size count, Metric metric) {
     for (Size i = cuda::thread_in_grid(); i < count; i += cuda::threads_in_grid()) {
         keys[i] = distance_of(metric, keys[i]);
     }
@@ -63,9 +61,13 @@ public:
         const Shape shape = Shape::items(references_.padded_count * lanes_per_row);
         device_->set_bytes(segments.data(), 0, segments.bytes());
         device_->set_bytes(&findings_->largest, 0, sizeof(double));
-        device_->launch("measure references", measure_references<T>, shape, references_, findings_);
-        device_->launch("round references", round_references<T>, shape, references_, findings_,
-                        segments.as<Segment>(), at<uint4>(references_name), at<float>(biases_name));
+        device_->launch("measure references",
+                        by_angle() ? measure_references<T, true> : measure_references<T, false>,
+                        shape, references_, findings_);
+        device_->launch("round references",
+                        by_angle() ? round_references<T, true> : round_references<T, false>, shape,
+                        references_, findings_, segments.as<Segment>(), at<uint4>(references_name),
+                        at<float>(biases_name));
     }
 
     void search(const Array& queries, Size first_row, const Best& best, bool fresh) override {
@@ -77,7 +79,8 @@ public:
             const Rows<T> batch = rows_of(queries.slice(first * features_, last * features_),
                                           round_up(last - first, queries_per_warp),
                                           first_row + first, &findings_->bad.query);
-            device_->launch("round queries", round_queries<T>,
+            device_->launch("round queries",
+                            by_angle() ? round_queries<T, true> : round_queries<T, false>,
                             Shape::items(batch.padded_count * lanes_per_row), batch, findings_,
                             at<uint4>(queries_name), at<QueryFacts>(facts_name));
             shortlist(batch);
@@ -86,7 +89,7 @@ public:
                                   at<QueryFacts>(facts_name),
                                   at<Segment>(segments_name),
                                   at<TopTwo>(shortlist_name),
-                                  best.keys.as<T>() + (first * search_.k),
+                                  best.keys.as<double>() + (first * search_.k),
                                   best.indices.as<Size>() + (first * search_.k),
                                   references_.first_row,
                                   search_.k,
@@ -113,14 +116,14 @@ public:
             const Size rows = std::min(search_.batch, count - first);
             device_->launch("accumulate points", accumulate_points<T>,
                             Shape::items(rows * warp_size), queries.as<T>() + (first * features_),
-                            references_.values, best.keys.as<T>() + first,
+                            references_.values, best.keys.as<double>() + first,
                             best.indices.as<Size>() + first, rows, features_, sums.as<double>());
         }
     }
 
     void to_distances(const Array& keys) override {
-        device_->launch("keys to distances", keys_to_distances<T>, Shape::items(keys.size()),
-                        keys.as<T>(), keys.size(), search_.metric);
+        device_->launch("keys to distances", keys_to_distances, Shape::items(keys.size()),
+                        keys.as<double>(), keys.size(), search_.metric);
     }
 
     BadRows finish() override {
@@ -134,6 +137,8 @@ private:
     [[nodiscard]] U* at(std::string_view name) const {
         return buffers_.get(name).template as<U>();
     }
+
+    [[nodiscard]] bool by_angle() const { return search_.metric == Metric::cosine; }
 
     [[nodiscard]] int segments() const {
         return static_cast<int>(ceil_div(references_.padded_count, references_per_segment));

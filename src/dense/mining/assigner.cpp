@@ -22,7 +22,7 @@ struct Plan {
         feed.add_to(list, search);
         list.add(centres_name, search.type, checked_mul(search.references, search.features));
         list.add(sums_name, Type::float64, checked_mul(search.references, search.features + 2));
-        list.add(keys_name, search.type, feed.rows);
+        list.add(keys_name, Type::float64, feed.rows);
         list.add(labels_name, Type::int64, feed.rows);
         list.add(searcher_buffers(slot, search));
         return list;
@@ -82,7 +82,7 @@ Assigner::Assigner(Session& session, const Tensor& points, Size most_centres)
         Device& device = session.job().device(index);
         const Buffers buffers = device.reserve(list);
         const auto [first, end] = share_of(n, devices, index);
-        load(session, device, middle_.centre, buffers.get(centre_name));
+        load(session, device, middle_, buffers.get(centre_name));
         shares_.push_back(
             {rows.begin + first, buffers, make_searcher(device, search_, buffers),
              RowStream(session, device, own.slice(0, first, end), plan.feed, buffers)});

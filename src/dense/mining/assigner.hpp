@@ -24,7 +24,6 @@ public:
 
     [[nodiscard]] const Tensor& points() const { return points_; }
     [[nodiscard]] Type type() const { return search_.type; }
-    [[nodiscard]] double variance() const { return middle_.variance; }
 
     /// `centres` is a contiguous host matrix of the working type.
     void pass(const Tensor& centres, const Wanted& wanted);
@@ -50,7 +49,7 @@ private:
     Tensor points_;
     Peers peers_;
     Search search_;
-    Middle middle_;
+    Tensor middle_;
     Tensor sums_;  ///< On the host, a matrix for each device. The first ends with the totals.
     std::deque<Share> shares_;
 };

@@ -1,63 +1,75 @@
 // The arithmetic of a search that both back ends share.
 //
-// With x and c the rows less a common centre m (for cosine, the unit rows), a reference is better
-// the higher its score x · c + bias. The bias is -|c|² / 2 for distances and m · c for products.
+// With x and c the rows less a common centre m, a reference is better the higher its score
+// x · c + bias. The bias is -|c|² / 2 for distances and m · c for products. The cosine distance is
+// half the squared distance of the unit rows, which cancels nothing however small the angle is; a
+// row of zeros counts as a unit row along an axis of its own.
+//
+// Keys are float64 for every type, so no square of a float32 underflows and no sum of them drifts.
 #pragma once
 
 #include <cmath>
+#include <numeric>
 
 #include "anysize/dense/mining.hpp"
 #include "runtime/complex.hpp"
 
 namespace anysize::dense::mining {
 
-/// Sums over the features of a query q and a reference r, from which their exact key follows.
-template <class T>
-struct KeySums {
-    T main = 0;
-    T query = 0;
-    T reference = 0;
+/// Scales a row to the length 1, in two steps so that none of its squares underflows.
+struct UnitScale {
+    double lift = 1;
+    double factor = 0;  ///< 0 for a row of zeros.
 
-    template <Metric metric>
-    ANYSIZE_HOST_DEVICE void add(T q, T r) {
-        if constexpr (metric == Metric::euclidean) {
-            main += (q - r) * (q - r);
-        } else {
-            main += q * r;
+    /// `squares(lift)` sums the squares of the row's elements, each times `lift`. It is called
+    /// equally often for every row.
+    template <class T, class Squares>
+    static ANYSIZE_HOST_DEVICE UnitScale of(const Squares& squares) {
+        double lift = 1;
+        double sum = squares(lift);
+        if constexpr (sizeof(T) == sizeof(double)) {
+            const double lifted = squares(0x1p600);
+            lift = sum < 0x1p-600 ? 0x1p600 : 1;
+            sum = sum < 0x1p-600 ? lifted : sum;
         }
-        if constexpr (metric == Metric::cosine) {
-            query += q * q;
-            reference += r * r;
-        }
+        return {lift, sum > 0 ? 1 / std::sqrt(sum) : 0};
     }
 
-    template <Metric metric>
-    [[nodiscard]] ANYSIZE_HOST_DEVICE T key() const {
-        if constexpr (metric == Metric::cosine) {
-            const T lengths = std::sqrt(query) * std::sqrt(reference);
-            const T key = lengths > 0 ? 1 - (main / lengths) : 1;
-            return key > 0 ? key : 0;
-        }
-        return metric == Metric::euclidean ? main : -main;
-    }
+    [[nodiscard]] ANYSIZE_HOST_DEVICE bool is_of_zeros() const { return factor == 0; }
+    ANYSIZE_HOST_DEVICE double operator()(double value) const { return value * lift * factor; }
 };
 
-/// What a row is multiplied by before it is centred, given the sum of its squares.
-template <class T>
-ANYSIZE_HOST_DEVICE T row_factor(Metric metric, T squares) {
-    if (metric != Metric::cosine) {
+/// From the squared distance of two unit rows. What their rounding alone can give counts as 0.
+ANYSIZE_HOST_DEVICE inline double cosine_key(double squares, UnitScale query, UnitScale reference) {
+    if (query.is_of_zeros() || reference.is_of_zeros()) {
         return 1;
     }
-    return squares > 0 ? 1 / std::sqrt(squares) : 0;
+    return squares > 0x1p-98 ? squares / 2 : 0;
 }
 
-template <class T>
-ANYSIZE_HOST_DEVICE T bias_term(Metric metric, T centre, T centred) {
-    return metric == Metric::euclidean ? -centred * centred / 2 : centre * centred;
+ANYSIZE_HOST_DEVICE inline double squared(double value) { return value * value; }
+
+/// The key of a query and a reference. `sum(term)` adds `term(feature)` over all features.
+template <Metric metric, class T, class Sum>
+ANYSIZE_HOST_DEVICE double key_of(const T* query, const T* reference, const Sum& sum) {
+    if constexpr (metric == Metric::euclidean) {
+        return sum([&](auto i) { return squared(static_cast<double>(query[i]) - reference[i]); });
+    } else if constexpr (metric == Metric::inner_product) {
+        return -sum([&](auto i) { return static_cast<double>(query[i]) * reference[i]; });
+    } else {
+        const auto scale_of = [&](const T* row) {
+            return UnitScale::of<T>(
+                [&](double lift) { return sum([&](auto i) { return squared(row[i] * lift); }); });
+        };
+        const UnitScale left = scale_of(query);
+        const UnitScale right = scale_of(reference);
+        return cosine_key(
+            sum([&](auto i) { return squared(left(query[i]) - right(reference[i])); }), left,
+            right);
+    }
 }
 
-template <class T>
-ANYSIZE_HOST_DEVICE T distance_of(Metric metric, T key) {
+ANYSIZE_HOST_DEVICE inline double distance_of(Metric metric, double key) {
     if (metric == Metric::euclidean) {
         return std::sqrt(key);
     }
@@ -70,8 +82,8 @@ ANYSIZE_HOST_DEVICE bool is_usable(T squares) {
     return squares < (sizeof(T) == 4 ? T(1e37) : T(1e300));
 }
 
-template <class T>
-ANYSIZE_HOST_DEVICE bool comes_before(T key, Size index, T other_key, Size other_index) {
+ANYSIZE_HOST_DEVICE inline bool comes_before(double key, Size index, double other_key,
+                                             Size other_index) {
     return key < other_key || (key == other_key && index < other_index);
 }
 
@@ -94,31 +106,49 @@ decltype(auto) with_real(Type type, const F& f) {
     return f.template operator()<double>();
 }
 
-/// The exact key on the host, in independent lanes that the compiler can vectorise.
-template <Metric metric, class T>
-T exact_key(const T* query, const T* reference, Size features) {
+/// Adds `count` terms on the host, in independent lanes that the compiler can vectorise.
+template <class Term>
+auto sum_in_lanes(Size count, const Term& term) {
     constexpr int lanes = 16;
-    T main[lanes] = {};
-    T left[lanes] = {};
-    T right[lanes] = {};
+    using Sum = decltype(term(count));
+    Sum sums[lanes] = {};
     Size i = 0;
-    for (; i + lanes <= features; i += lanes) {
+    for (; i + lanes <= count; i += lanes) {
         for (int lane = 0; lane < lanes; ++lane) {
-            KeySums<T> own{main[lane], left[lane], right[lane]};
-            own.template add<metric>(query[i + lane], reference[i + lane]);
-            main[lane] = own.main;
-            left[lane] = own.query;
-            right[lane] = own.reference;
+            sums[lane] += term(i + lane);
         }
     }
-    KeySums<T> sums;
-    for (int lane = 0; i > 0 && lane < lanes; ++lane) {
-        sums = {sums.main + main[lane], sums.query + left[lane], sums.reference + right[lane]};
+    Sum total = i > 0 ? std::accumulate(sums, sums + lanes, Sum{0}) : 0;
+    for (; i < count; ++i) {
+        total += term(i);
     }
-    for (; i < features; ++i) {
-        sums.template add<metric>(query[i], reference[i]);
-    }
-    return sums.template key<metric>();
+    return total;
+}
+
+/// As `sum_in_lanes` of the squares of `value(i)`. It is as accurate as their own type, and as
+/// quick unless they are so small that they need float64.
+template <class Value>
+double sum_of_squares(Size count, const Value& value) {
+    const double quick = sum_in_lanes(count, [&](Size i) { return value(i) * value(i); });
+    return quick > 0x1p-64 ? quick : sum_in_lanes(count, [&](Size i) { return squared(value(i)); });
+}
+
+template <class T>
+UnitScale unit_scale(const T* row, Size features) {
+    return UnitScale::of<T>([&](double lift) {
+        return sum_in_lanes(features, [&](Size i) { return squared(row[i] * lift); });
+    });
+}
+
+template <Metric metric, class T>
+double exact_key(const T* query, const T* reference, Size features) {
+    return key_of<metric>(query, reference,
+                          [&](const auto& term) { return sum_in_lanes(features, term); });
+}
+
+template <class T>
+bool is_usable_row(const T* row, Size features) {
+    return is_usable(sum_in_lanes(features, [&](Size i) { return row[i] * row[i]; }));
 }
 
 }  // namespace anysize::dense::mining

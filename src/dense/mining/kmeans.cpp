@@ -36,11 +36,38 @@ std::vector<Size> farthest_points(Session& session, Assigner& assigner, const Te
     return rows;
 }
 
-/// One iteration. Returns the sum of the centres' squared moves.
+/// The mean variance of a feature, from the sums of a pass: that within clusters plus that between.
 template <class T>
-double iterate(Session& session, Assigner& assigner, const Tensor& centres) {
+double mean_variance(const Assigner& assigner, const Tensor& centres) {
+    const Size k = centres.shape[0];
+    const Size d = centres.shape[1];
+    std::vector<double> mean(d);
+    double count = 0;
+    double squares = 0;
+    for (Size c = 0; c < k; ++c) {
+        const std::span<const double> sums = assigner.sums(c);
+        if (sums[d] == 0) {
+            continue;
+        }
+        const double share = sums[d] / (count + sums[d]);
+        squares += sums[d + 1];
+        for (Size i = 0; i < d; ++i) {
+            const double shift = sums[i] / sums[d];
+            const double apart = centres.as<T>()[(c * d) + i] + shift - mean[i];
+            squares += (apart * apart * share * count) - (shift * sums[i]);
+            mean[i] += apart * share;
+        }
+        count += sums[d];
+    }
+    return std::max(squares, 0.0) / count / static_cast<double>(d);
+}
+
+/// One iteration. Returns whether the centres have settled.
+template <class T>
+bool iterate(Session& session, Assigner& assigner, const Tensor& centres, double tolerance) {
     const Size d = centres.shape[1];
     assigner.pass(centres, {.stage = "Clustering", .sums = true});
+    const double allowed = tolerance > 0 ? tolerance * mean_variance<T>(assigner, centres) : 0;
     std::vector<Size> empty;
     double moved = 0;
     for (Size c = 0; c < centres.shape[0]; ++c) {
@@ -49,10 +76,16 @@ double iterate(Session& session, Assigner& assigner, const Tensor& centres) {
             empty.push_back(c);
             continue;
         }
+        // With the same points, a centre still jitters by the rounding of their sum, and by its own
+        // where their mean lies halfway between two numbers. Neither is a move.
+        const double jitter =
+            std::numeric_limits<double>::epsilon() * std::sqrt(sums[d] * sums[d + 1]);
         for (Size i = 0; i < d; ++i) {
             T& value = centres.as<T>()[(c * d) + i];
-            const double before = std::exchange(value, static_cast<T>(value + (sums[i] / sums[d])));
-            moved += (value - before) * (value - before);
+            const double shift = sums[i] / sums[d];
+            const double before = std::exchange(value, static_cast<T>(value + shift));
+            const double step = std::abs(value - before);
+            moved += std::abs(shift) > jitter + (step / 2) ? step * step : 0;
         }
     }
     if (!empty.empty()) {
@@ -60,10 +93,12 @@ double iterate(Session& session, Assigner& assigner, const Tensor& centres) {
             farthest_points(session, assigner, centres, std::ssize(empty));
         for (std::size_t i = 0; i < rows.size(); ++i) {
             assigner.fetch({&rows[i], 1}, centres.slice(0, empty[i], empty[i] + 1));
-            moved = std::numeric_limits<double>::infinity();
+        }
+        if (!rows.empty()) {
+            return false;
         }
     }
-    return moved;
+    return moved <= allowed;
 }
 
 void check_settings(const Tensor& points, Size k, const KMeansOptions& how, const Output& output) {
@@ -82,6 +117,10 @@ void check_settings(const Tensor& points, Size k, const KMeansOptions& how, cons
                                        name_of(how.init->type), text_of(how.init->shape),
                                        text_of(shape)));
     }
+    if (how.init && how.seed) {
+        throw InvalidInput(
+            "--seed is for choosing the first centres, and --init gives them. Leave it out.");
+    }
     if (output.out) {
         throw InvalidInput("kmeans has two results, so it takes no out.");
     }
@@ -91,6 +130,7 @@ Clusters cluster(Session& session, const Tensor& points, Size k, const KMeansOpt
     const Size n = points.shape[0];
     const Size d = points.shape[1];
     const Type type = working_type(points.type);
+    const std::uint64_t seed = how.seed.value_or(0);
     Clusters result{session.new_result(type, {k, d}, "the centres"),
                     session.new_result(Type::int64, {n}, "the labels")};
     const Tensor centres = session.on_host(type, {k, d}, "the centres");
@@ -99,7 +139,7 @@ Clusters cluster(Session& session, const Tensor& points, Size k, const KMeansOpt
 
     Journal journal(session, "k-means", [&](Identity& identity) {
         identity.setting("k", k);
-        identity.setting("seed", how.seed);
+        how.init ? identity.unused("seed") : identity.setting("seed", seed);
         identity.setting("iterations", how.iterations);
         identity.setting("tolerance", how.tolerance);
         identity.input("the points", session, points);
@@ -118,11 +158,11 @@ Clusters cluster(Session& session, const Tensor& points, Size k, const KMeansOpt
         copy(session, *how.init, centres);
         require_usable_rows(centres, "init");
     } else if (starts && !samples) {
-        seed_from_all(session, points, how.seed, centres);
+        seed_from_all(session, points, seed, centres);
     }
     Assigner assigner(session, points, samples ? candidates_per_round(k) : k);
     if (starts && samples) {
-        seed_from_sample(session, assigner, how.seed, centres);
+        seed_from_sample(session, assigner, seed, centres);
     }
     if (session.planning()) {
         return result;
@@ -133,9 +173,8 @@ Clusters cluster(Session& session, const Tensor& points, Size k, const KMeansOpt
         if (settled || result.iterations >= how.iterations) {
             break;
         }
-        settled = with_real(type, [&]<class T>() {
-                      return iterate<T>(session, assigner, centres);
-                  }) <= how.tolerance * assigner.variance();
+        settled = with_real(
+            type, [&]<class T>() { return iterate<T>(session, assigner, centres, how.tolerance); });
         ++result.iterations;
     }
     assigner.pass(centres, {.stage = "Labelling", .labels = result.labels, .sums = true});

@@ -2,7 +2,9 @@
 // them.
 #include <fmt/format.h>
 
+#include "dense/arrays/integers.hpp"
 #include "dense/mining/points.hpp"
+#include "runtime/dispatch.hpp"
 #include "runtime/rounds.hpp"
 #include "runtime/transfer.hpp"
 
@@ -28,7 +30,7 @@ struct Plan {
         BufferList list;
         points.add_to(list, search);
         queries.add_to(list, search);
-        list.add(keys_name, search.type, checked_mul(queries.rows, search.k));
+        list.add(keys_name, Type::float64, checked_mul(queries.rows, search.k));
         list.add(indices_name, Type::int64, checked_mul(queries.rows, search.k));
         list.add(searcher_buffers(slot, search));
         return list;
@@ -90,7 +92,7 @@ void search_share(Session& session, Device& device, const Plan& plan, const Buff
         });
 }
 
-void search(Session& session, const Tensor& points, const Middle& middle, const Tensor& queries,
+void search(Session& session, const Tensor& points, const Tensor& middle, const Tensor& queries,
             Size first_query, const Search& wanted, const Neighbours& result) {
     const Size n = points.shape[0];
     const Size q = queries.shape[0];
@@ -110,7 +112,7 @@ void search(Session& session, const Tensor& points, const Middle& middle, const 
     session.monitor().begin("Searching", capped_mul(n, q, max_size));
     session.job().on_devices(devices, [&](int index, Device& device) {
         const auto [first, end] = share_of(q, devices, index);
-        load(session, device, middle.centre, buffers[index].get(centre_name));
+        load(session, device, middle, buffers[index].get(centre_name));
         search_share(session, device, plan, buffers[index], points, queries.slice(0, first, end),
                      first_query + first,
                      {result.distances.slice(0, first, end), result.indices.slice(0, first, end)});
@@ -139,8 +141,9 @@ Outcome<Neighbours> knn(const Tensor& points, const Tensor& queries, Size k, Met
         throw InvalidInput("knn has two results, so it takes no out.");
     }
     return run("This search", {points, queries}, output, options, [&](Session& session) {
-        const Type type = working_type(points.type);
-        Neighbours result{session.leaders_result(type, {q, k}, "the distances"),
+        const Type own = working_type(points.type);
+        const Type type = common_value_type(own, working_type(queries.type));
+        Neighbours result{session.leaders_result(own, {q, k}, "the distances"),
                           session.leaders_result(Type::int64, {q, k}, "the indices")};
         session.count("points", n);
         session.count("queries", q);
@@ -148,14 +151,16 @@ Outcome<Neighbours> knn(const Tensor& points, const Tensor& queries, Size k, Met
         if (q == 0) {
             return result;
         }
-        const Middle middle = find_middle(session, points, type, metric);
+        arrays::require_exact_as_float(session, points, "The points");
+        arrays::require_exact_as_float(session, queries, "The queries");
+        const Tensor middle = find_middle(session, points, type, metric);
         Journal journal(session, "a search for neighbours", [&](Identity& identity) {
             identity.setting("k", k);
             identity.choice("metric", metric, {"euclidean", "cosine", "inner_product"});
             identity.input("the points", session, points);
             identity.input("the queries", session, queries);
         });
-        const Rounds rounds{.name = "queries",
+        const Rounds rounds{.name = "queries in float64",
                             .work_each = static_cast<double>(points.size()),
                             .speed = {1e14, 2e10},
                             .grain = 256};

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "dense/mining/keys.hpp"
 #include "runtime/dispatch.hpp"
@@ -16,6 +15,8 @@ namespace {
 constexpr Size most_features = 1 << 24;
 constexpr Size most_sampled_rows = 255;
 constexpr Size most_sampled_elements = 1 << 18;
+/// The square of a difference in the last place of this is still a normal float64.
+constexpr double least_scale = 1e-137;
 
 }  // namespace
 
@@ -49,45 +50,47 @@ void require_usable_rows(const Tensor& rows, std::string_view name) {
     with_real(rows.type, [&]<class T>() {
         for (Size row = 0; rows.data() != nullptr && row < rows.shape[0]; ++row) {
             const T* values = rows.as<T>() + (row * rows.shape[1]);
-            const T squares = -exact_key<Metric::inner_product>(values, values, rows.shape[1]);
-            require_usable(is_usable(squares) ? max_size : row, name);
+            require_usable(is_usable_row(values, rows.shape[1]) ? max_size : row, name);
         }
     });
 }
 
-Middle find_middle(Session& session, const Tensor& points, Type type, Metric metric) {
+Tensor find_middle(Session& session, const Tensor& points, Type type, Metric metric) {
     const Size d = points.shape[1];
     const Size wanted = std::clamp<Size>(most_sampled_elements / d, 1, most_sampled_rows);
     const Tensor rows = points.slice(0, 0, points.shape[0], ceil_div(points.shape[0], wanted));
     const Tensor sample = session.on_host(Type::float64, rows.shape, "a sample of the points");
     copy(session, rows, sample);
-    Middle middle{session.on_host(type, {d}, centre_name)};
+    Tensor middle = session.on_host(type, {d}, centre_name);
     if (session.planning()) {
         return middle;
     }
 
     const Size n = rows.shape[0];
+    double largest = 0;
     for (Size row = 0; row < n; ++row) {
         const std::span values(sample.as<double>() + (row * d), d);
-        const double squares =
-            std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
-        for (double& value : values) {  // the search itself reports bad rows
-            value = is_usable(squares) ? value * row_factor(metric, squares) : 0;
+        const bool usable = is_usable_row(values.data(), d);  // the search itself reports bad rows
+        const UnitScale scale =
+            metric == Metric::cosine ? unit_scale(values.data(), d) : UnitScale{1, 1};
+        for (double& value : values) {
+            value = usable ? scale(value) : 0;
+            largest = std::max(largest, std::abs(value));
         }
+    }
+    if (largest > 0 && largest < least_scale) {
+        throw InvalidInput(fmt::format(
+            "The points are about {:.0e} in size, which is too small to square. Scale them up.",
+            largest));
     }
     std::vector<double> column(n);
     for (Size feature = 0; feature < d; ++feature) {
         for (Size row = 0; row < n; ++row) {
             column[row] = sample.as<double>()[(row * d) + feature];
         }
-        const double mean = std::reduce(column.begin(), column.end()) / static_cast<double>(n);
-        for (const double value : column) {
-            middle.variance += (value - mean) * (value - mean) / static_cast<double>(n * d);
-        }
         std::ranges::nth_element(column, column.begin() + (n / 2));
-        with_real(type, [&]<class T>() {
-            middle.centre.as<T>()[feature] = static_cast<T>(column[n / 2]);
-        });
+        with_real(type,
+                  [&]<class T>() { middle.as<T>()[feature] = static_cast<T>(column[n / 2]); });
     }
     return middle;
 }

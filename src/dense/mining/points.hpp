@@ -20,13 +20,9 @@ void require_usable(Size bad_row, std::string_view name);
 /// The same for every row of a contiguous host matrix of a working type, if it has memory.
 void require_usable_rows(const Tensor& rows, std::string_view name);
 
-struct Middle {
-    Tensor centre;        ///< Each feature's median, on the host.
-    double variance = 0;  ///< The mean over the features.
-};
-
-/// An operation: estimates from a few evenly spaced rows. Only speed depends on the centre.
-Middle find_middle(Session& session, const Tensor& points, Type type, Metric metric);
+/// An operation: each feature's median in a few evenly spaced rows, on the host. Only speed depends
+/// on it. Throws InvalidInput if the rows are so small that the metric's keys would underflow.
+Tensor find_middle(Session& session, const Tensor& points, Type type, Metric metric);
 
 /// How a device gets a matrix's rows.
 struct Feed {

@@ -22,7 +22,7 @@ struct Search {
 
 /// Each query's k best so far, in order, on the device.
 struct Best {
-    Array keys;
+    Array keys;     ///< float64.
     Array indices;  ///< int64.
 };
 

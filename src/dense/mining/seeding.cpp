@@ -90,9 +90,10 @@ void greedy_start(Session& session, const Tensor& candidates, const std::vector<
             for (Size trial = 0; trial < std::ssize(draw.drawn); ++trial) {
                 double sum = 0;
                 for (Size i = task * step; i < std::min(n, (task + 1) * step); ++i) {
+                    const T* point = rows + (i * d);
+                    const T* tried = rows + (draw.drawn[trial] * d);
                     const double cost =
-                        weights[i] * exact_key<Metric::euclidean>(
-                                         rows + (i * d), rows + (draw.drawn[trial] * d), d);
+                        weights[i] * sum_of_squares(d, [&](Size f) { return point[f] - tried[f]; });
                     trial_costs[(trial * n) + i] = centre == 0 ? cost : std::min(cost, costs[i]);
                     sum += trial_costs[(trial * n) + i];
                 }
