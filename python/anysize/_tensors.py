@@ -22,16 +22,18 @@ _DLPACK_CPU = (1, 3)  # ordinary and pinned host memory
 class ArrayBase:
     """What every operation needs of a `dense.Array`: its tensor, and the settings it hands on."""
 
-    __slots__ = ("_read_only", "_settings", "_tensor")
+    __slots__ = ("_is_number", "_read_only", "_settings", "_tensor")
     _tensor: _core.Tensor
     _settings: JobKeywords
     _read_only: bool
+    _is_number: bool  # Where NumPy gives a scalar, which `+=` replaces and never changes.
     _public: ClassVar[type["ArrayBase"]]
 
     @staticmethod
     def _wrap(tensor: _core.Tensor, settings: JobKeywords, read_only: bool = False) -> Any:
         array = object.__new__(ArrayBase._public)
         array._tensor, array._settings, array._read_only = tensor, settings, read_only
+        array._is_number = False
         return array
 
 

@@ -3,6 +3,7 @@
 import copy
 import operator
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -191,3 +192,36 @@ def test_more_than_two_to_the_31_elements(device):
     assert flags.argmax().item() == size - 2
     assert flags.nonzero()[0].tolist() == [size - 2, size - 1]
     assert dense.logical_not(flags, out=flags).sum().item() == size - 2
+
+
+def test_an_element_is_a_number_of_its_own(device):
+    x = dense.arange(10, device=device)
+    x[0], x[1] = x[1], x[0]
+    total = first = x[0]
+    total += x[2]
+    x[3] += 10
+    assert (x[:4].tolist(), total.item(), first.item()) == ([1, 0, 2, 13], 3, 1)
+
+    elements, expected = list(x), x.tolist()
+    random.Random(0).shuffle(x)
+    assert [element.item() for element in elements] == expected
+    random.Random(0).shuffle(expected)
+    assert x.tolist() == expected
+
+
+def test_results_with_no_axes_are_not_changed_in_place(device):
+    x = dense.Array([[1, 2], [3, 4]], device=device)
+    for number in x[1, 0], x.sum(), x[0] @ x[1], x[0][x[1].argmax()]:
+        before, other = number.item(), number
+        other += 0.5
+        assert (number.item(), other.item()) == (before, before + 0.5)
+
+
+def test_an_ellipsis_gives_a_view_of_one_element(device):
+    x = dense.zeros(3, device=device)
+    view = x[1, ...]
+    view += 2
+    dense.sum(np.ones(5), out=x[2, ...])
+    assert x.tolist() == [0, 2, 5]
+    with pytest.raises(anysize.InvalidInput, match="read-only"):
+        dense.sum(np.ones(5), out=x[0])

@@ -90,11 +90,14 @@ def promoted(call: Call, operands: Sequence[Any], misfit: Misfit = "refuse") -> 
     ]
 
 
+def as_number(result: Any) -> Any:
+    """A new result, which behaves as NumPy's scalars do if it has no axes."""
+    if isinstance(result, ArrayBase):
+        result._is_number = not result._tensor.shape
+    return result[()] if type(result) is np.ndarray and not result.ndim else result
+
+
 def finish(call: Call, outcome: tuple[Any, dict[str, Any]]) -> Any:
-    """`call.finish`, but a NumPy result with no axes becomes a scalar, as in NumPy."""
+    """`call.finish`, but a new result with no axes becomes a number."""
     result = call.finish(outcome)
-    return (
-        result[()]
-        if call.out is None and type(result) is np.ndarray and not result.ndim
-        else result
-    )
+    return as_number(result) if call.out is None else result

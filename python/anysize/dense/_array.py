@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._job import JobKeywords
-from anysize._tensors import ArrayBase, to_numpy
+from anysize._tensors import ArrayBase, from_numpy, to_numpy
 from anysize.dense import _indexing
-from anysize.dense._arguments import completed_shape, to_axis, to_integers
+from anysize.dense._arguments import as_number, completed_shape, to_axis, to_integers
 from anysize.dense._call import Call
 from anysize.dense._creation import placed
-from anysize.dense._keys import arrays_in, select
+from anysize.dense._keys import arrays_in, has_ellipsis, select
 from anysize.dense._operators import Operators
 from anysize.dense._parts import part_of
 
@@ -47,6 +47,7 @@ class Array(Operators):
             made._settings,
             made._read_only,
         )
+        self._is_number = False
 
     def _view(self, tensor: _core.Tensor, read_only: bool = False) -> Array:
         view: Array = self._wrap(tensor, self._settings, self._read_only or read_only)
@@ -147,7 +148,11 @@ class Array(Operators):
     def __getitem__(self, key: Any) -> Any:
         if arrays_in(key):
             return _indexing.read(self, key)
-        return self._view(select(self._tensor, key).view)
+        view = self._view(select(self._tensor, key).view)
+        if view.shape or has_ellipsis(key):
+            return view
+        # Read-only, so that a write meant for this array is refused, and not lost.
+        return as_number(self._view(from_numpy(np.array(view.numpy()), (0, 0)), read_only=True))
 
     def __setitem__(self, key: Any, values: Any) -> None:
         _indexing.put(self, key, values)

@@ -21,7 +21,7 @@ def read(x: Any, key: Any) -> Any:
     """`x[key]`, for a key that holds arrays."""
     call = Call([x], {})
     view, axis, indices = select(call.tensor(x, "x"), key, call)
-    return call.finish(_core.dense_take(call, view, indices, axis))
+    return finish(call, _core.dense_take(call, view, indices, axis))
 
 
 def write(x: Any, key: Any, values: Any, adds: bool, keywords: Mapping[str, Any]) -> Any:

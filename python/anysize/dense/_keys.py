@@ -30,6 +30,10 @@ def arrays_in(key: Any) -> list[Any]:
     return [item for item in (key if isinstance(key, tuple) else (key,)) if not _is_basic(item)]
 
 
+def has_ellipsis(key: Any) -> bool:
+    return any(item is Ellipsis for item in (key if isinstance(key, tuple) else (key,)))
+
+
 def index_tensor(call: Call, item: Any) -> _core.Tensor:
     if isinstance(item, np.ndarray | np.generic) and item.dtype == np.uint64:
         item = np.minimum(item, np.uint64(2**63 - 1)).astype(np.int64)

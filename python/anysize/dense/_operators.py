@@ -38,7 +38,7 @@ def _binary(name: str) -> tuple[Method, Method, Method]:
     return (
         lambda self, other: apply(name, (self, other), None, {}),
         lambda self, other: apply(name, (other, self), None, {}),
-        lambda self, other: apply(name, (self, other), self, {}),
+        lambda self, other: apply(name, (self, other), None if self._is_number else self, {}),
     )
 
 

@@ -12,7 +12,8 @@ from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._inputs import note_tensor
 from anysize._job import Job, JobKeywords, Report, combined, is_path, plannable, record, to_path
-from anysize._tensors import Into
+from anysize._tensors import ArrayBase, Into
+from anysize.dense._arguments import as_number
 from anysize.dense._call import Call
 from anysize.dense._files.write import MatrixFile, Origin
 
@@ -90,7 +91,8 @@ def multiply(
     ----------
     a, b
         Matrices or vectors in any layout: NumPy arrays, memory maps, `dense.Array`, anything
-        with DLPack, or paths. Integers multiply as float64. Neither is ever copied whole.
+        with DLPack, or paths. Neither is ever copied whole. Integers multiply as float64, and are
+        refused if that could round their sums.
     out
         Receives the result. It has the result's shape and type, and overlaps neither operand.
         A path gets the result as a file, and is returned.
@@ -133,4 +135,5 @@ def multiply(
     c, report = _core.dense_multiply(call, left, right, *how)
     kept = [axis for axis in (0, 1) if axis not in added]
     c = c.view(0, [c.shape[axis] for axis in kept], [c.strides[axis] for axis in kept])
-    return call.finish((c, report))
+    result = call.finish((c, report))
+    return as_number(result) if out is None and isinstance(result, ArrayBase) else result
