@@ -31,13 +31,6 @@ struct Choices : MultiplyOptions {
     std::optional<Matrix> mask_arrays{};
 };
 
-/// Remembers the last values, for calls that give only one operand's.
-struct StoredProduct {
-    Product product;
-    Array a_values;
-    Array b_values;
-};
-
 /// An output file that Python can close, since a traceback may keep this object for long.
 struct Writer {
     std::unique_ptr<CsrWriter> file;
@@ -197,35 +190,25 @@ void bind_variants(nb::module_& module) {
                    return nb::make_tuple(plan_only ? nb::none() : nb::cast(Matrix{outcome.value}),
                                          to_dict(outcome.report));
                });
-    nb::class_<StoredProduct>(module, "CsrProduct")
+    nb::class_<Product>(module, "CsrProduct")
         .def("__init__",
-             [](StoredProduct* self, const Matrix& a, const Matrix& b, const Choices& how,
+             [](Product* self, const Matrix& a, const Matrix& b, const Choices& how,
                 nb::handle job) {
                  std::optional<Product> product;
                  run_job(job, [&](const Options& options) {
                      product.emplace(a.operand(), b.operand(), how, options);
                  });
-                 new (self) StoredProduct{*product, a.values, b.values};
+                 new (self) Product(*product);
              })
-        .def_prop_ro("report",
-                     [](const StoredProduct& self) { return to_dict(self.product.report()); })
-        .def_prop_ro(
-            "entries",
-            [](const StoredProduct& self) { return self.product.report().counts.at("entries"); })
-        .def(
-            "multiply",
-            [](StoredProduct& self, const std::optional<Array>& new_a,
-               const std::optional<Array>& new_b, nb::handle job) {
-                const Array a = new_a.value_or(self.a_values);
-                const Array b = new_b.value_or(self.b_values);
-                const Outcome<Csr> outcome = result_of_job(job, [&](const Options& options) {
-                    return self.product.multiply(a.view(), b.view(), options);
-                });
-                self.a_values = a;
-                self.b_values = b;
-                return nb::make_tuple(Matrix{outcome.value}, to_dict(outcome.report));
-            },
-            nb::arg().none(), nb::arg().none(), nb::arg());
+        .def_prop_ro("report", [](const Product& self) { return to_dict(self.report()); })
+        .def_prop_ro("entries",
+                     [](const Product& self) { return self.report().counts.at("entries"); })
+        .def("multiply", [](const Product& self, const Array& a, const Array& b, nb::handle job) {
+            const Outcome<Csr> outcome = result_of_job(job, [&](const Options& options) {
+                return self.multiply(a.view(), b.view(), options);
+            });
+            return nb::make_tuple(Matrix{outcome.value}, to_dict(outcome.report));
+        });
 }
 
 }  // namespace

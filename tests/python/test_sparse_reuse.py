@@ -205,3 +205,54 @@ def test_a_triple_product_is_planned_and_checks_its_shapes(device):
     for r, right in (p, p), (p.T, p.T):
         with pytest.raises(anysize.InvalidInput, match=r"do not match.* 8 "):
             galerkin(r, A, right, device=device)
+
+
+def unsorted(repeats=False):
+    """SciPy's own products are unsorted, and calls that only read them sort them in place."""
+    u = A @ B
+    if repeats:
+        u = sp.csr_array((u.data.repeat(2), u.indices.repeat(2), 2 * u.indptr), u.shape)
+    assert not u.has_sorted_indices
+    return u
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+@pytest.mark.parametrize("given", ["first", "as a matrix", "as values"])
+def test_the_last_values_survive_a_sort_in_place(device, repeats, given):
+    u = unsorted(repeats)
+    product = Product(u, B, device=device)
+    if given != "first":
+        u = unsorted(repeats)
+        u.data *= 3
+        product(u if given == "as a matrix" else u.data)
+    expected = u.toarray() @ B.toarray()
+    u.sum_duplicates()
+    np.testing.assert_array_equal(product(b=B.data).toarray(), expected)
+
+
+@pytest.mark.gpu
+def test_the_last_values_survive_cupys_sort():
+    gpu = pytest.importorskip("cupyx.scipy.sparse")
+    cupy = pytest.importorskip("cupy")
+    u = unsorted()
+    there = gpu.csr_matrix(tuple(map(cupy.array, (u.data, u.indices, u.indptr))), u.shape)
+    product = Product(there)
+    there.sort_indices()
+    np.testing.assert_array_equal(product().get().toarray(), u.toarray() @ u.toarray())
+
+
+def test_values_whose_order_is_unclear_are_refused(device):
+    u = unsorted()
+    product = Product(u, B, device=device)
+    u.sort_indices()
+    with pytest.raises(anysize.InvalidInput, match="sorted in place"):
+        product(2 * u.data)
+
+
+def test_values_that_have_moved_are_refused(device):
+    a = A.copy()
+    a.data[0] = 0
+    product = Product(a, B, device=device)
+    a.eliminate_zeros()
+    with pytest.raises(anysize.InvalidInput, match="last A has lost entries"):
+        product(b=B.data)

@@ -24,6 +24,7 @@ from anysize._job import (
 from anysize.sparse import _dense_product, _results
 from anysize.sparse._dense_product import is_dense
 from anysize.sparse._held import MatrixBase, with_settings
+from anysize.sparse._integers import require_exact_values
 from anysize.sparse._layouts import in_order
 from anysize.sparse._operands import to_operand
 from anysize.sparse._product import Multiplication
@@ -55,7 +56,8 @@ def multiply(
     """Computes C = op(A) · op(B) in CSR, with sorted, unique columns.
 
     Entries that cancel stay as stored zeros. Integers and booleans multiply as float64, and
-    float16 as float32. The operands are never modified.
+    float16 as float32; integers that float64 could round are refused. The operands are never
+    modified.
 
     Parameters
     ----------
@@ -198,6 +200,7 @@ def save(
     with closing(_core.CsrWriter(target)) as writer:
         staging = Staging(job)
         operand = to_operand(matrix, "The matrix", staging)
+        require_exact_values(operand.integers, "The matrix")
         if operand.on_gpu:
             raise InvalidInput("The matrix is on a GPU. Move it with .get() or .cpu() first.")
         _core.csr_write(in_order(operand, staging), writer, job)

@@ -1,15 +1,20 @@
 """A call of the toolkit, whose operands and results may be sparse."""
 
 import importlib
+import math
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from anysize import _call, _core
 from anysize._errors import InvalidInput
 from anysize._host import Staging
 from anysize._job import Report, record
+from anysize._tensors import ArrayBase
 from anysize.sparse import _results
 from anysize.sparse._held import MatrixBase, with_settings
+from anysize.sparse._integers import Integers, require_exact_values
 from anysize.sparse._layouts import Operand
 from anysize.sparse._operands import to_operand
 from anysize.sparse._torch import wants_gradient
@@ -36,12 +41,32 @@ class Call(_call.Call):
         self.operands: list[Operand] = []
 
     def matrix(
-        self, value: Any, name: str, transpose: bool = False, validate: bool = True
+        self,
+        value: Any,
+        name: str,
+        transpose: bool = False,
+        validate: bool = True,
+        *,
+        uses_values: bool = True,
     ) -> Reference:
         staging = Staging(self.job.share_of_host(self._host_shares))
         operand = to_operand(value, name, staging, validate).oriented(transpose)
+        if uses_values:
+            require_exact_values(operand.integers, name)
         self.operands.append(operand)
         return value._held if isinstance(value, MatrixBase) else operand.matrix, operand.transposed
+
+    def integers_of(self, tensor: _core.Tensor, name: str) -> Integers | None:
+        """Those of a dense operand, which are refused if float64 would round them."""
+        if np.dtype(tensor.dtype).kind not in "biu" or self.job.plan_only or not tensor.size:
+            return None
+        from anysize import dense
+
+        array = ArrayBase._wrap(tensor, self.settings)
+        largest = float(max(abs(int(extreme(array))) for extreme in (dense.min, dense.max)))
+        integers = Integers(largest, largest * math.sqrt(tensor.size))
+        require_exact_values(integers, name)
+        return integers
 
     def give_dense_like_operand(self) -> None:
         operand = self.operands[0]

@@ -14,6 +14,8 @@ from anysize._job import is_path, record
 from anysize._tensors import ArrayBase
 from anysize.sparse._call import Call
 from anysize.sparse._held import MatrixBase
+from anysize.sparse._integers import require_exact_product
+from anysize.sparse._layouts import Operand
 
 
 def is_dense(value: object) -> bool:
@@ -113,6 +115,9 @@ def multiply(
         call.kind, call.place = "numpy", _core.Place.host
     reference = call.matrix(matrix, "B" if dense_first else "A", transpose_matrix, validate)
     tensor = call.tensor(x, "A" if dense_first else "B")
+    if (operand := call.operands[0].oriented(dense_first)).integers:
+        factors = operand.integers, call.integers_of(tensor, "A" if dense_first else "B")
+        require_exact_product(factors, map(Operand.most_in_row, [operand]))
     tensor = tensor.transposed() if transpose_x else tensor
     if dense_first:
         outcome = _core.dense_times_sparse(call, tensor, reference)

@@ -10,6 +10,7 @@ from anysize._job import JobKeywords, Report, make_job, plannable, record
 from anysize.sparse import _results
 from anysize.sparse._api import multiply
 from anysize.sparse._held import with_settings
+from anysize.sparse._integers import require_exact_factors
 from anysize.sparse._layouts import Operand
 from anysize.sparse._operands import to_mask, to_operand
 from anysize.sparse._rules import PLUS_TIMES, make_rules
@@ -72,6 +73,8 @@ def galerkin(
     middle = to_operand(detached(a), "A", staging, validate)
     right = to_operand(detached(p), "P", staging, validate)
     left = right.oriented(True) if r is None else to_operand(detached(r), "R", staging, validate)
+    factors = {"R": left.integers, "A": middle.integers, "P": right.integers}
+    require_exact_factors(factors, map(Operand.most_in_row, (left, middle)), rules)
     deciding = sorted((left, middle, right), key=_say_in_result, reverse=True)
     kind = _results.choose(deciding[0], deciding[1], on_host, settings)
     how = _core.CsrMultiplyOptions(False, False, kind.place, kind.indices)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._host import CHUNK, Staging, to_numpy
+from anysize.sparse._integers import Integers
 
 _SEQUENCE, _INTEGER = (tuple, list), (int, np.integer)
 
@@ -36,6 +37,7 @@ class Operand(NamedTuple):
     transposed: bool = False
     origin: Origin = "file"
     settings: Any = None  # of a `Matrix`
+    integers: Integers | None = None  # if its values were such
 
     @property
     def shape(self) -> Shape:
@@ -45,6 +47,14 @@ class Operand(NamedTuple):
     @property
     def on_gpu(self) -> bool:
         return self.matrix.offsets.gpu is not None
+
+    def most_in_row(self) -> int:
+        """A bound on the entries of a row."""
+        if self.transposed or self.on_gpu:
+            return min(self.shape[1], self.matrix.columns.size)
+        offsets = to_numpy(self.matrix.offsets)
+        firsts = range(0, self.matrix.rows, CHUNK)
+        return max((int(np.diff(offsets[i : i + CHUNK + 1]).max()) for i in firsts), default=0)
 
     def oriented(self, transpose: bool) -> "Operand":
         return self._replace(transposed=not self.transposed) if transpose else self

@@ -11,12 +11,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._frameworks import from_cupy, is_instance
-from anysize._host import Staging
+from anysize._frameworks import from_cupy, is_instance, to_cupy, to_torch
+from anysize._host import Staging, to_numpy
 from anysize._inputs import watching_files
 from anysize._job import is_path, to_path
 from anysize.sparse import _files, _layouts, _torch
 from anysize.sparse._held import MatrixBase
+from anysize.sparse._integers import Integers, are_integers, measure
 from anysize.sparse._layouts import Operand, Origin, to_shape
 
 
@@ -64,6 +65,17 @@ def _from_cupy(matrix: Any, validated: bool) -> Operand:
     return Operand(_core.Csr(rows, cols, offsets, columns, values, validated), by_column)
 
 
+def _measure(value: Any, operand: Operand) -> Integers:
+    values = operand.matrix.values
+    if is_instance(value, "torch", "Tensor"):
+        found, given = measure(to_torch(values)), value._values() if value.is_sparse else ()
+    else:
+        found = measure(to_cupy(values) if operand.on_gpu else to_numpy(values))
+        given = value.data if value.format == "coo" else ()
+    # Repeated coordinates have been added, and may have cancelled after they were rounded.
+    return found._replace(largest=max(found.largest, measure(given).largest))
+
+
 def to_operand(value: Any, name: str, staging: Staging, validate: bool = True) -> Operand:
     """Files are validated whatever `validate` says."""
     if isinstance(value, MatrixBase):
@@ -80,7 +92,8 @@ def to_operand(value: Any, name: str, staging: Staging, validate: bool = True) -
         elif is_instance(value, "cupyx.scipy.sparse", "sparray"):
             operand, origin = _from_cupy(value, not validate), "cupy_array"
         elif is_instance(value, "torch", "Tensor"):
-            return _torch.from_tensor(value, not validate)
+            operand = _torch.from_tensor(value, not validate)
+            origin = operand.origin
         else:
             raise InvalidInput(
                 f"Its type is {type(value).__name__}. Give a SciPy, CuPy or PyTorch sparse matrix, "
@@ -88,7 +101,9 @@ def to_operand(value: Any, name: str, staging: Staging, validate: bool = True) -
             )
     except InvalidInput as error:
         raise InvalidInput(f"{name} cannot be used. {error}") from None
-    return Operand(operand.matrix, operand.transposed, origin)
+    is_measured = are_integers(value) and not staging.job.plan_only
+    integers = _measure(value, operand) if is_measured else None
+    return Operand(operand.matrix, operand.transposed, origin, None, integers)
 
 
 def to_mask(value: Any, staging: Staging, validate: bool) -> _core.Csr:

@@ -1,8 +1,9 @@
 """What a `Product` remembers of an operand, to tell whether new values fit it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
@@ -11,6 +12,7 @@ from anysize._host import Staging, to_numpy
 from anysize._job import is_path
 from anysize._tensors import ArrayBase
 from anysize.sparse import _layouts, _torch
+from anysize.sparse._integers import Integers, are_integers, measure
 from anysize.sparse._layouts import Operand
 from anysize.sparse._operands import to_operand
 
@@ -23,6 +25,32 @@ def _on_gpu(array: _core.Array) -> Any:
     from anysize import dense
 
     return dense.asarray(array.share(), device=f"cuda:{array.gpu}")
+
+
+def _copy_of(values: _core.Array, staging: Staging) -> _core.Array:
+    if values.gpu is not None:
+        return _core.Array.borrow(_on_gpu(values).copy().__dlpack__(stream=ENTRY_STREAM))
+    source, copy = to_numpy(values), staging.allocate("values", values.dtype, values.size)
+    for chunk in staging.chunks("Copying", values.size):
+        copy[chunk] = source[chunk]
+    return _core.Array.borrow(copy)
+
+
+class Values(NamedTuple):
+    """An operand's values, in the order of the stored pattern."""
+
+    array: _core.Array
+    integers: Integers | None
+    # Those of a SciPy matrix that shares the values. Dropping its zeros in place moves them.
+    offsets: NDArray[Any] | None = None
+
+    def again(self, name: str) -> "Values":
+        if self.offsets is not None and self.offsets[-1] != self.array.size:
+            raise InvalidInput(
+                f"The last {name} has lost entries since it was given, which moved its values. "
+                "Give values in the analysed pattern, or make a new Product."
+            )
+        return self
 
 
 class _Indices:
@@ -55,8 +83,6 @@ def _is_vector(value: Any) -> bool:
 
 
 def _to_array(vector: Any, staging: Staging) -> _core.Array:
-    if isinstance(vector, list | tuple):
-        vector = np.asarray(vector)
     if vector.ndim != 1:
         raise InvalidInput(
             f"It is dense, with the shape {tuple(vector.shape)}. Give a sparse matrix, or its "
@@ -85,6 +111,15 @@ def _keeps_order(value: Any) -> bool:
     return not is_path(value) and getattr(value, "format", "csr") in ("csr", "csc")
 
 
+def _may_be_sorted(value: Any, operand: Operand, staging: Staging) -> bool:
+    """SciPy and CuPy sort a matrix, and add its repeats, in place in calls that only read it."""
+    if getattr(value, "format", None) not in ("csr", "csc") or operand.matrix.validated:
+        return False
+    if operand.on_gpu:
+        return not value.has_canonical_format
+    return not _core.csr_is_canonical(operand.matrix, staging.job)
+
+
 class Pattern:
     """Of `operand`, which came from `value` and has not been transposed since."""
 
@@ -96,6 +131,16 @@ class Pattern:
         self._takes_vectors, self._validate = _keeps_order(value), validate
         arrays = (matrix.offsets, matrix.columns) if validate else ()
         self._indices = [_Indices(array, staging) for array in arrays]
+        self._unsorted = value if _may_be_sorted(value, operand, staging) else None
+
+    def kept(
+        self, source: Any, values: _core.Array, integers: Integers | None, staging: Staging
+    ) -> Values:
+        """Values that will still be in this pattern's order when they are used again."""
+        if self._unsorted is not None:
+            return Values(_copy_of(values, staging), integers)
+        shares = self._gpu is None and getattr(source, "format", None) in ("csr", "csc")
+        return Values(values, integers, source.indptr if shares and not integers else None)
 
     def _difference(self, operand: Operand, staging: Staging) -> str | None:
         matrix = operand.matrix
@@ -119,6 +164,13 @@ class Pattern:
                 "Its entries were put in another order for the analysis. Give a whole matrix, or "
                 "make the Product from a CSR or CSC one."
             )
+        if self._unsorted is not None and self._difference(
+            to_operand(self._unsorted, self._name, staging), staging
+        ):
+            raise InvalidInput(
+                "The analysed matrix has since been sorted in place, so the order of these values "
+                "is unclear. Make a new Product."
+            )
         values = _to_array(vector, staging)
         if values.size != self._entries:
             raise InvalidInput(
@@ -127,14 +179,16 @@ class Pattern:
             )
         return values
 
-    def values_of(self, value: Any, staging: Staging) -> _core.Array:
+    def values_of(self, value: Any, staging: Staging) -> Values:
         """From a matrix of this pattern, or from its values alone."""
         name = f"The new {self._name}"
         if _is_vector(value):
+            value = np.asarray(value) if isinstance(value, list | tuple) else value
             try:
                 values = self._from_vector(value, staging)
             except InvalidInput as error:
                 raise InvalidInput(f"{name} cannot be used. {error}") from None
+            integers = measure(value) if are_integers(value) else None
         else:
             operand = to_operand(value, name, staging, self._validate)
             if difference := self._difference(operand, staging):
@@ -142,10 +196,10 @@ class Pattern:
                     f"{name} does not fit the stored pattern. {difference}. Give one that differs "
                     "only in its values, or make a new Product."
                 )
-            values = operand.matrix.values
+            values, integers = operand.matrix.values, operand.integers
         if values.dtype != self._dtype:
             raise InvalidInput(
                 f"{name} multiplies as {values.dtype}, and the Product was made for {self._dtype}. "
                 "Convert it, or make a new Product."
             )
-        return values
+        return self.kept(value, values, integers, staging)

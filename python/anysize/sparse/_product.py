@@ -7,6 +7,8 @@ from anysize._core import CsrIndices, CsrPlace
 from anysize._host import Staging
 from anysize._job import Job, Report, is_path, record, to_path
 from anysize.sparse._files import read_alike
+from anysize.sparse._integers import require_exact_factors
+from anysize.sparse._layouts import Operand
 from anysize.sparse._operands import to_mask, to_operand
 from anysize.sparse._rules import Rules
 
@@ -48,6 +50,10 @@ class Multiplication:
             staged |= for_mask.used
         self._host_shares = 2 if staged else 1
 
+    def _require_exact(self) -> None:
+        factors = {"A": self.a.integers, "B": self.b.integers}
+        require_exact_factors(factors, map(Operand.most_in_row, [self.a]), self._rules)
+
     def _how(self, place: CsrPlace, indices: CsrIndices) -> _core.CsrMultiplyOptions:
         how = _core.CsrMultiplyOptions(self.a.transposed, self.b.transposed, place, indices)
         if self._rules:
@@ -68,6 +74,7 @@ class Multiplication:
             return Report(_core.csr_plan_stream(self.a.matrix, self.b.matrix, writer, how, job))
 
     def compute(self, place: CsrPlace, indices: CsrIndices) -> _core.Csr:
+        self._require_exact()
         with self._job.within_share_of_host(self._host_shares) as job:
             how = self._how(place, indices)
             c, report = _core.csr_multiply(self.a.matrix, self.b.matrix, how, job)
@@ -75,6 +82,7 @@ class Multiplication:
         return c
 
     def stream(self, writer: _core.CsrWriter) -> Report:
+        self._require_exact()
         with self._job.within_share_of_host(self._host_shares) as job:
             how = self._how(CsrPlace.host, CsrIndices.same_width)
             return record(_core.csr_stream(self.a.matrix, self.b.matrix, writer, how, job))
@@ -87,5 +95,6 @@ class Multiplication:
         return record(report)
 
     def analyse(self, place: CsrPlace, indices: CsrIndices) -> "_core.CsrProduct":
+        self._require_exact()
         with self._job.within_share_of_host(self._host_shares) as job:
             return _core.CsrProduct(self.a.matrix, self.b.matrix, self._how(place, indices), job)

@@ -8,6 +8,7 @@ from anysize._host import Staging
 from anysize._job import JobKeywords, make_job, record
 from anysize.sparse import _results
 from anysize.sparse._held import with_settings
+from anysize.sparse._integers import require_exact_factors
 from anysize.sparse._pattern import Pattern
 from anysize.sparse._product import Multiplication
 from anysize.sparse._rules import PLUS_TIMES, make_rules
@@ -59,8 +60,13 @@ class Product:
 
         staging = Staging(job.share_of_host(2))
         self._a = self._b = Pattern("A", a, product.a.oriented(transpose_a), staging, validate)
+        self._left = self._right = self._a.kept(
+            a, product.a.matrix.values, product.a.integers, staging
+        )
         if b is not None:
             self._b = Pattern("B", b, product.b.oriented(transpose_b), staging, validate)
+            self._right = self._b.kept(b, product.b.matrix.values, product.b.integers, staging)
+        self._rules, self._terms = rules, product.a.most_in_row()
         self.shape: tuple[int, int] = product.shape
         self.nnz: int = self._analysis.entries
         self.report = record(self._analysis.report)
@@ -73,8 +79,8 @@ class Product:
         a, b
             A matrix that differs from the analysed one only in its values. Or, if that was CSR or
             CSC, its values alone, in the order of its own. None uses the last values again,
-            which were not copied. If the Product was made without `b`, a new `a` stands for both
-            unless `b` is given.
+            which must not have been changed. If the Product was made without `b`, a new `a`
+            stands for both unless `b` is given.
 
         Returns
         -------
@@ -82,12 +88,17 @@ class Product:
         too, but results on a GPU share them: copy one before changing its pattern in place.
         """
         staging = Staging(self._job)
-        a_values = None if a is None else self._a.values_of(a, staging)
-        if b is None:
-            b_values = a_values if self._b_is_a else None
+        left = self._left.again("A") if a is None else self._a.values_of(a, staging)
+        if b is not None:
+            right = self._b.values_of(b, staging)
         else:
-            b_values = self._b.values_of(b, staging)
-        c, report = self._analysis.multiply(a_values, b_values, self._job)
+            right = left if self._b_is_a and a is not None else self._right.again("B")
+        if left.integers or right.integers:
+            require_exact_factors(
+                {"A": left.integers, "B": right.integers}, [self._terms], self._rules
+            )
+        c, report = self._analysis.multiply(left.array, right.array, self._job)
+        self._left, self._right = left, right
         record(report)
         return self._wrap(c)
 

@@ -6,8 +6,11 @@ of the operands' kind and on their device; `result="host"` gives SciPy whatever 
 
 from __future__ import annotations
 
+import math
 import numbers
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from anysize import _core
 from anysize._checks import index_of
@@ -15,6 +18,7 @@ from anysize._errors import InvalidInput
 from anysize._job import JobKeywords, plannable
 from anysize.sparse._call import Call
 from anysize.sparse._held import MatrixBase
+from anysize.sparse._integers import Integers, require_exact_product, require_exact_result
 from anysize.sparse._layouts import to_shape
 
 if TYPE_CHECKING:
@@ -38,9 +42,11 @@ def sampled(
     The values of `pattern` are not used, so its stored zeros count. The result is of its kind.
     """
     call = Call([pattern], [x, y], keywords)
-    reference = call.matrix(pattern, "The pattern")
+    reference = call.matrix(pattern, "The pattern", uses_values=False)
     call.give_sparse(result)
     factors = call.tensor(x, "x"), call.tensor(y, "y")
+    if all(np.dtype(factor.dtype).kind in "biu" for factor in factors):
+        require_exact_product([*map(call.integers_of, factors, "xy")], factors[0].shape[1:])
     return call.finish_sparse(_core.sparse_sampled(call, reference, *factors))
 
 
@@ -68,6 +74,9 @@ def add(
     call = Call([a, b], [], keywords)
     references = call.matrix(a, "A"), call.matrix(b, "B")
     call.give_sparse(result)
+    left, right = (operand.integers for operand in call.operands)
+    if left and right and all(isinstance(n, numbers.Integral) for n in (alpha, beta)):
+        require_exact_result(abs(factors[0]) * left.largest + abs(factors[1]) * right.largest)
     return call.finish_sparse(_core.sparse_add(call, *references, *factors))
 
 
@@ -89,6 +98,7 @@ def multiply_elementwise(
     call = Call([a, b], [], keywords)
     references = call.matrix(a, "A"), call.matrix(b, "B")
     call.give_sparse(result)
+    require_exact_product([operand.integers for operand in call.operands], [1])
     return call.finish_sparse(_core.sparse_multiply_elementwise(call, *references))
 
 
@@ -97,6 +107,10 @@ def _reduce(how: _core.CsrReduction, a: Any, axis: Any, out: Any, keywords: JobK
     index_of(axis, "axis", (0, 1, -1, -2, None))
     call = Call([a], [], keywords, out)
     reference = call.matrix(a, "The matrix")
+    if (operand := call.operands[0]).integers and how == _core.CsrReduction.sum:
+        count = operand.matrix.columns.size
+        terms = count if axis is None else operand.oriented(axis in (0, -2)).most_in_row()
+        require_exact_product([operand.integers, Integers(1, math.sqrt(terms))], [terms])
     if axis is not None or not isinstance(a, MatrixBase):
         call.give_dense_like_operand()
     if isinstance(a, MatrixBase) and axis in (0, -2) and a._transpose is not None:

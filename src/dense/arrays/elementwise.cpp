@@ -160,6 +160,29 @@ void require_whole_powers(Session& session, const Tensor& exponents) {
     }
 }
 
+/// To the nearest multiple of 10^digits, with halves going to the even one, in int64 throughout.
+void round_integers(Session& session, const Tensor& x, int digits, const Tensor& result) {
+    if (digits > std::numeric_limits<Size>::digits10) {
+        map(session, Function::multiply, {x, constant(Size{0})}, result);
+        return;
+    }
+    Size unit = 1;
+    for (int digit = 0; digit < digits; ++digit) {
+        unit *= 10;
+    }
+    const Tensor quotient = session.temporary(Type::int64, x.shape, "the quotients");
+    const Tensor rest = session.temporary(Type::int64, x.shape, "the remainders");
+    map(session, Function::floor_divide, {x, constant(unit)}, quotient);
+    // Adding the quotient's parity takes a half past the middle only if that is odd.
+    map(session, Function::bitwise_and, {quotient, constant(Size{1})}, rest);
+    map(session, Function::add, {rest, x}, rest);
+    map(session, Function::multiply, {quotient, constant(unit)}, quotient);
+    map(session, Function::subtract, {rest, quotient}, rest);
+    map(session, Function::greater, {rest, constant(unit / 2)}, rest);
+    map(session, Function::multiply, {rest, constant(unit)}, rest);
+    map(session, Function::add, {quotient, rest}, result);
+}
+
 }  // namespace
 
 void map(Session& session, Function function, const std::vector<Tensor>& operands,
@@ -225,6 +248,10 @@ Outcome<Tensor> round(const Tensor& x, int decimals, const Output& output, const
                                                     : arrays::constant(static_cast<float>(power));
     return run("This rounding", {x}, output, options, [&](Session& session) {
         Tensor result = arrays::result_of_kind(session, output, x.type, x.shape);
+        if (x.type == Type::int64) {
+            arrays::round_integers(session, x, -decimals, result);
+            return result;
+        }
         const Type type = promote_types(x.type, scale.type);
         const Tensor scaled =
             type == result.type ? result : session.temporary(type, x.shape, "the scaled numbers");

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "dense/arrays/integers.hpp"
 #include "dense/arrays/operations.hpp"
 #include "dense/arrays/tally.hpp"
 #include "runtime/back_end.hpp"
@@ -51,13 +52,13 @@ void collect(Session& session, const std::vector<Worker>& workers, const Tensor&
 
 void tally(Session& session, const Tensor& x, const Tensor& weights, const Tensor& edges,
            bool closed, Size copies, const Tensor& totals) {
-    const Type type = computed_as(x.type) == Type::float32 ? Type::float32 : Type::float64;
+    const Type type = computed_as(x.type) == Type::float32 ? Type::float32 : edges.type;
     Sweep plan{"Counting",
                {{"elements", x, type}},
                Crew::Kind::all,
                [&](Size /*elements*/) {
                    BufferList list;
-                   list.add(edges_name, Type::float64, edges.size());
+                   list.add(edges_name, edges.type, edges.size());
                    list.add(tallies_name, Type::float64, copies * totals.size());
                    return list;
                },
@@ -72,14 +73,13 @@ void tally(Session& session, const Tensor& x, const Tensor& weights, const Tenso
             load(session, device, edges, own_edges);
             device.set_bytes(tallies.data(), 0, tallies.bytes());
         }
-        const Bins bins{own_edges.as<double>(), totals.size(), closed, tallies.as<double>(),
-                        copies};
+        const Bins bins{own_edges.data(), totals.size(), closed, tallies.as<double>(), copies};
         by_back_end(
             device, [&] { tally_on_gpu(device, bins, tile.tensors[0], amounts.of(0, tile)); },
             [&] {
-                (type == Type::float32
-                     ? tally_on_cpu<float>
-                     : tally_on_cpu<double>)(device, bins, tile.tensors[0], amounts.of(0, tile));
+                with_tallied(type, [&]<class T>() {
+                    tally_on_cpu<T>(device, bins, tile.tensors[0], amounts.of(0, tile));
+                });
             });
     });
 }
@@ -133,9 +133,26 @@ Tensor edges_of(Session& session, const Tensor& x, const HistogramOptions& how, 
     return edges;
 }
 
+/// Edges that are int64, as the elements are, in host memory. float64 would round both.
+Tensor integer_edges(Session& session, const Tensor& given) {
+    Tensor edges = host_copy(session, given, Type::int64, "the edges");
+    const std::span values(edges.as<Size>(), session.planning() ? 0 : edges.size());
+    if (const auto fall = std::ranges::is_sorted_until(values); fall != values.end()) {
+        throw InvalidInput(fmt::format("Edge {} is {}, after {}. Give edges that rise.",
+                                       fall - values.begin(), fall[0], fall[-1]));
+    }
+    drop_pages(session, edges);
+    return edges;
+}
+
 Histogram histogram(Session& session, const Tensor& x, const HistogramOptions& how, Size bins) {
     const Type own = x.type == Type::float32 ? x.type : Type::float64;
-    const Tensor edges = edges_of(session, x, how, bins, own);
+    const bool whole = x.type == Type::int64 && how.edges && how.edges->type == Type::int64;
+    const Tensor edges =
+        whole ? integer_edges(session, *how.edges) : edges_of(session, x, how, bins, own);
+    if (how.weights) {
+        require_exact_as_float(session, *how.weights, "The weights");
+    }
     const Tensor totals = session.on_host(Type::float64, {bins}, "the totals");
     const Tensor weights = how.weights.value_or(constant(1.0).broadcast_to(x.shape));
     // The edges and the tallies each get a quarter of the budget.
@@ -148,6 +165,11 @@ Histogram histogram(Session& session, const Tensor& x, const HistogramOptions& h
         const Size end = std::min(begin + room, bins);
         tally(session, x, weights, edges.slice(0, begin, end + 1), end == bins, copies,
               totals.slice(0, begin, end));
+    }
+    if (how.weights && is_index(how.weights->type)) {
+        const Tensor sums = session.on_host(Type::int64, totals.shape, "the totals");
+        copy(session, totals, sums);
+        require_exact_as_float(session, sums, "The sums of the weights");
     }
     Histogram result{
         session.new_result(how.weights ? Type::float64 : Type::int64, totals.shape, "the counts"),
@@ -165,6 +187,10 @@ Outcome<Histogram> histogram(const Tensor& x, const HistogramOptions& how, const
     std::vector<Tensor> operands{x};
     if (how.edges) {
         require_rank(*how.edges, 1, "bins");
+        if (how.range) {
+            throw InvalidInput(
+                "range= is for equal bins, and bins= gives the edges. Leave one out.");
+        }
         operands.push_back(*how.edges);
     }
     if (how.weights) {

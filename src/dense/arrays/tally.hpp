@@ -7,18 +7,23 @@
 namespace anysize::dense::arrays {
 
 struct Bins {
-    const double* edges;
+    const void* edge_data;  ///< int64 for integer elements, else float64.
     Size count;
     bool closed;      ///< Whether the last holds its right edge.
     double* tallies;  ///< As [copy][bin].
     Size copies;
 
     /// -1 if there is none. It tries where equal bins would put the value, then searches.
-    [[nodiscard]] ANYSIZE_HOST_DEVICE Size find(double value) const {
+    template <class T>
+    [[nodiscard]] ANYSIZE_HOST_DEVICE Size find(T value) const {
+        using Edge = std::conditional_t<std::is_integral_v<T>, Size, double>;
+        const auto* edges = static_cast<const Edge*>(edge_data);
         if (!(value >= edges[0] && value < edges[count])) {
             return closed && value == edges[count] ? count - 1 : -1;
         }
-        const double fraction = (value - edges[0]) / (edges[count] - edges[0]);
+        const auto first = static_cast<double>(edges[0]);
+        const double fraction =
+            (static_cast<double>(value) - first) / (static_cast<double>(edges[count]) - first);
         Size low = 0;
         Size high = count;
         Size middle = fraction < 1 ? static_cast<Size>(fraction * static_cast<double>(count)) : 0;
@@ -33,7 +38,19 @@ struct Bins {
     }
 };
 
-/// The elements are float32 or float64, and the weights float64 or a constant.
+/// Calls `f<T>()` for elements of float32, float64 or int64.
+template <class F>
+void with_tallied(Type type, const F& f) {
+    if (type == Type::float32) {
+        f.template operator()<float>();
+    } else if (type == Type::float64) {
+        f.template operator()<double>();
+    } else {
+        f.template operator()<Size>();
+    }
+}
+
+/// The weights are float64 or a constant.
 void tally_on_gpu(Device& device, const Bins& bins, const Tensor& elements, const Tensor& weights);
 
 }  // namespace anysize::dense::arrays

@@ -172,8 +172,8 @@ void move_on_gpu(Device& device, const Moving& moving, const Buffers& buffers) {
 }
 
 void tally_on_gpu(Device& device, const Bins& bins, const Tensor& elements, const Tensor& weights) {
-    (elements.type == Type::float32 ? tally<float> : tally<double>)(GpuLauncher(device), bins,
-                                                                    elements, weights);
+    with_tallied(elements.type,
+                 [&]<class T>() { tally<T>(GpuLauncher(device), bins, elements, weights); });
 }
 
 template void execute_on_gpu(Device&, const AddOffsets&);

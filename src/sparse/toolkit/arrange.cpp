@@ -110,6 +110,30 @@ void check_coordinates(Size rows, Size cols, const Tensor& row_indices,
     }
 }
 
+/// An operation: refuses integers that float64 would round.
+void require_exact_values(Session& session, const Tensor& values) {
+    constexpr Size exact = Size{1} << 53;
+    constexpr Size step = 1 << 17;
+    if (values.type != Type::int64) {
+        return;
+    }
+    const Size count = values.size();
+    const Tensor piece = session.on_host(Type::int64, {std::min(step, count)}, "some values");
+    for (Size first = 0; first < count && !session.planning(); first += step) {
+        const std::span held(piece.as<Size>(), std::min(step, count - first));
+        copy(session, values.slice(0, first, first + std::ssize(held)),
+             piece.slice(0, 0, std::ssize(held)));
+        const auto found = std::ranges::find_if(
+            held, [](Size value) { return value >= exact || value <= -exact; });
+        if (found != held.end()) {
+            throw InvalidInput(fmt::format(
+                "The values have the integer {}, and float64 rounds those past 2^53. Subtract an "
+                "offset, or convert them to float64 if rounding does no harm.",
+                *found));
+        }
+    }
+}
+
 }  // namespace
 
 std::optional<Compressed> sorted_on_gpu(Session& session, const Compressed& matrix,
@@ -161,6 +185,7 @@ Outcome<Csr> from_coo(Size rows, Size cols, const Tensor& row_indices, const Ten
         const auto indices = [&](const Tensor& vector, std::string_view name) {
             return packed(session, vector, is_index(vector.type) ? vector.type : Type::int32, name);
         };
+        require_exact_values(session, values);
         const Tensor row = indices(row_indices, "the row indices");
         const Compressed list{rows, cols, row, indices(column_indices, "the column indices"),
                               packed(session, values, type, "the values")};
