@@ -167,7 +167,7 @@ class CsrProduct:
     @property
     def entries(self) -> int: ...
     def multiply(
-        self, a_values: Array | None, b_values: Array | None, job: Job, /
+        self, a_values: Array, b_values: Array, job: Job, /
     ) -> tuple[Csr, dict[str, Any]]: ...
 
 class CsrPattern:
@@ -406,7 +406,7 @@ def dense_kmeans(
     call: object,
     points: Tensor,
     k: int,
-    seed: int,
+    seed: int | None,
     init: Tensor | None,
     iterations: int,
     tolerance: float,
@@ -444,6 +444,7 @@ def ct_project(
 def ct_reconstruct(
     call: object, projections: Tensor, geometry: CtGeometry, /, **options: object
 ) -> _Dense: ...
+def ct_is_iterative(method: str, /) -> bool: ...
 def ct_methods() -> dict[str, tuple[str, ...]]: ...
 def ct_denoise_tv(
     call: object,
@@ -451,7 +452,7 @@ def ct_denoise_tv(
     iterations: int,
     proximal: bool,
     alpha: float | None,
-    lmbda: float,
+    lmbda: float | None,
     adaptive: bool,
     delta: float | None,
     /,

@@ -71,13 +71,19 @@ nb::object reconstruct(nb::handle call, const Tensor& projections, const ct::Geo
     take(fields, "mask", how.mask);
     take(fields, "iterations", how.iterations);
     take(fields, "settings", how.settings);
-    take(fields, "model", how.projector.model);
-    take(fields, "matched", how.projector.matched);
     take(fields, "order", how.order);
     take(fields, "start", how.start);
     take(fields, "init", how.init);
     take(fields, "prior", how.prior);
     take(fields, "extend", how.extend);
+    const auto take_if_given = [&](const char* name, auto& field) {
+        if (!fields[name].is_none()) {
+            ct::require_option(how, name);
+            take(fields, name, field);
+        }
+    };
+    take_if_given("model", how.projector.model);
+    take_if_given("matched", how.projector.matched);
     const nb::object callback = fields["callback"];
     if (!callback.is_none()) {
         how.callback = [&](Size iteration, double residual) {
@@ -103,6 +109,7 @@ void bind_ct(nb::module_& module) {
         });
     });
     module.def("ct_reconstruct", reconstruct);
+    module.def("ct_is_iterative", ct::is_iterative);
     module.def("ct_methods", [] {
         nb::dict all;
         for (const ct::MethodInfo& method : ct::methods()) {
@@ -110,13 +117,14 @@ void bind_ct(nb::module_& module) {
         }
         return all;
     });
-    module.def("ct_denoise_tv", [](nb::handle call, const Tensor& volume, Size iterations,
-                                   bool proximal, std::optional<double> alpha, double lmbda,
-                                   bool adaptive, std::optional<double> delta) {
-        const ct::DenoiseOptions how{iterations, proximal, alpha, lmbda, adaptive, delta};
-        return run_call(call,
-                        [&](const auto&... rest) { return ct::denoise_tv(volume, how, rest...); });
-    });
+    module.def(
+        "ct_denoise_tv", [](nb::handle call, const Tensor& volume, Size iterations, bool proximal,
+                            std::optional<double> alpha, std::optional<double> lmbda, bool adaptive,
+                            std::optional<double> delta) {
+            const ct::DenoiseOptions how{iterations, proximal, alpha, lmbda, adaptive, delta};
+            return run_call(
+                call, [&](const auto&... rest) { return ct::denoise_tv(volume, how, rest...); });
+        });
 }
 
 }  // namespace anysize::python

@@ -8,6 +8,7 @@
 namespace anysize::ct {
 namespace {
 
+constexpr double default_fidelity = 15;
 constexpr double default_step = 0.01;
 constexpr double largest = 1e30;
 
@@ -23,7 +24,14 @@ void check(const Tensor& volume, const DenoiseOptions& how, const Output& output
     }
     within(static_cast<double>(how.iterations), 0, 1e9, "iterations");
     within(how.alpha.value_or(0), 0, largest, "alpha");
-    within(how.lmbda, 1 / largest, largest, "lmbda");
+    if (how.proximal ? how.alpha : how.lmbda) {
+        throw InvalidInput(
+            "alpha= is for descent, and lmbda= for the proximal form. Give one form.");
+    }
+    if (how.delta && !how.adaptive) {
+        throw InvalidInput("delta= is for adaptive weights, and those are off. Leave it out.");
+    }
+    within(how.lmbda.value_or(1), 1 / largest, largest, "lmbda");
     within(std::abs(how.delta.value_or(1)), 1 / largest, largest, "The size of delta");
 }
 
@@ -51,8 +59,10 @@ void denoise(Session& session, const Tensor& volume, const Tensor& result,
         session.monitor().begin("Denoising", how.iterations);
     }
     if (how.proximal) {
-        approach_tv(session, noisy, estimate, {new_volume(), new_volume(), new_volume()},
-                    {how.iterations, range_of(session, noisy) / how.lmbda, delta, reports});
+        approach_tv(
+            session, noisy, estimate, {new_volume(), new_volume(), new_volume()},
+            {how.iterations, range_of(session, noisy) / how.lmbda.value_or(default_fidelity), delta,
+             reports});
     } else {
         descend_tv(session, estimate, other,
                    {.steps = how.iterations,

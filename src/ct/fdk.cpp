@@ -1,5 +1,6 @@
 #include "ct/fdk.hpp"
 
+#include "ct/defaults.hpp"
 #include "ct/filter.hpp"
 #include "ct/vectors.hpp"
 #include "runtime/fft.hpp"
@@ -24,8 +25,8 @@ public:
     RowFilter(const DeviceSlot& slot, const Orbit& orbit, const ReconstructOptions& how)
         : slot_(&slot),
           orbit_(&orbit),
-          filter_(how.filter),
-          pad_(how.pad ? orbit.scan.columns / pad_parts : 0),
+          filter_(filter_of(how)),
+          pad_(pads(how) ? orbit.scan.columns / pad_parts : 0),
           // No lag between a column that goes in and one that comes out may wrap.
           length_(2 * fast_fft_length(orbit.columns.size() + pad_)) {}
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "ct/chunks.hpp"
+#include "ct/defaults.hpp"
 #include "ct/solvers/methods.hpp"
 
 namespace anysize::ct {
@@ -20,15 +21,22 @@ void describe(Identity& identity, const Geometry& geometry, const ProjectorOptio
 
 void describe(Identity& identity, Session& session, const ReconstructOptions& how) {
     identity.setting("method", checked_method(how).info.name);
-    identity.choice("filter", how.filter, {"ram_lak", "shepp_logan", "cosine", "hamming", "hann"});
+    identity.choice("filter", filter_of(how),
+                    {"ram_lak", "shepp_logan", "cosine", "hamming", "hann"});
     identity.setting("parker", how.parker);
     identity.setting("wang", how.wang);
-    identity.setting("pad", how.pad);
+    identity.setting("pad", pads(how));
     identity.setting("mask", how.mask);
-    identity.setting("iterations", how.iterations);
-    identity.choice("order", how.order, {"ordered", "random", "angular_distance"});
+    identity.setting("iterations", iterations_of(how));
+    identity.choice("order", order_of(how), {"ordered", "random", "angular_distance"});
     identity.choice("init", how.start, {"zero", "fdk", "multigrid"});
-    identity.setting("extend", how.extend);
+    identity.setting("extend", may_extend(how));
+    for (const char* option :
+         {"filter", "parker", "pad", "iterations", "order", "extend", "model", "matched"}) {
+        if (!has_option(how, option)) {
+            identity.unused(option);
+        }
+    }
     for (const auto& [name, value] : how.settings) {
         identity.setting(name, value);
     }

@@ -1,4 +1,5 @@
 #include "ct/chunks.hpp"
+#include "ct/defaults.hpp"
 #include "ct/extension.hpp"
 #include "ct/fdk.hpp"
 #include "ct/identity.hpp"
@@ -100,10 +101,10 @@ void iterate(Session& session, Journal& journal, const Scan& asked, const Extens
         }
     }
     if (!session.planning()) {
-        session.monitor().begin("Iterating", how.iterations);
+        session.monitor().begin("Iterating", iterations_of(how));
     }
     method.solve(system, method.variant);
-    session.count("iterations", session.planning() ? how.iterations : system.done());
+    session.count("iterations", session.planning() ? iterations_of(how) : system.done());
     if (copies && leads) {
         copy(session, inner.of(x), result);
     }
@@ -134,9 +135,8 @@ Outcome<Tensor> reconstruct(const Tensor& projections, const Geometry& geometry,
         }
     }
     const Extension extension =
-        iterates && how.extend
-            ? extension_for(scan, projections, projections.data() != nullptr, options)
-            : Extension{.views = {0, scan.count()}, .rows = {0, scan.rows}};
+        may_extend(how) ? extension_for(scan, projections, projections.data() != nullptr, options)
+                        : Extension{.views = {0, scan.count()}, .rows = {0, scan.rows}};
 
     return run("This reconstruction", operands, output, options, [&](Session& session) {
         Tensor result = session.leaders_result(Type::float32, scan.volume_shape(), "the result");

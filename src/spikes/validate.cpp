@@ -71,6 +71,11 @@ void validate_recording(const Recording& recording) {
     }
 }
 
+void refuse_with_templates(std::string_view option, bool is_set) {
+    require(!is_set, "{} is for learning templates, and --templates gives them. Leave it out.",
+            option);
+}
+
 void validate_templates(const Recording& recording, const Templates& given) {
     const Size channels = std::ssize(given.channels);
     require(is_host_floats(given.waveforms, 3) && given.waveforms.shape[2] == channels &&
@@ -127,6 +132,12 @@ void validate(const Recording& recording, const Settings& settings) {
             settings.artifact_threshold.value_or(1));
     if (settings.templates) {
         validate_templates(recording, *settings.templates);
+        const Settings usual;
+        refuse_with_templates("--learn-seconds", settings.learn_seconds != usual.learn_seconds);
+        refuse_with_templates("--unit-threshold", settings.unit_threshold != usual.unit_threshold);
+        refuse_with_templates(
+            "--detect-threshold",
+            settings.drift == Drift::off && settings.detect_threshold != usual.detect_threshold);
     } else {
         require_within("--waveform-ms", settings.waveform_ms, 0.5, 1e3 * most_window / rate);
     }

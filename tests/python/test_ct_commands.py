@@ -110,7 +110,7 @@ def test_flags_reach_the_method(cli, scan, flags, how):
         ("-o scan.npy", 2, "is an input, and would be lost"),
         ("", 2, "No output"),
         ("-o v.tif --method magic", 2, "Choose from"),
-        ("-o v.tif --tviter 3", 2, "no setting 'tviter'"),
+        ("-o v.tif --tviter 3", 2, "no setting --tviter"),
         ("-o v.tif --method sirt --init scan.npy", 2, "(3, 16, 12)"),
         ("-o v.tif --slices 1-2", 2, "10:20"),
         ("-o v.tif --memory 8B", 3, "--memory"),

@@ -125,11 +125,11 @@ def test_a_scan_larger_than_ram_streams_from_and_to_disk(device, tmp_path):
     mapped = np.load(tmp_path / "views.npy", mmap_mode="r")
     out = np.lib.format.open_memmap(tmp_path / "volume.npy", "w+", np.float32, (64,) * 3)
     how = {"memory": "400KiB", "host_memory": "1MiB", "scratch": tmp_path}
-    for method in ("fdk", "cgls"):
-        ct.reconstruct(mapped, geometry, method, iterations=2, out=out, device=device, **how)
+    for method, count in ("fdk", None), ("cgls", 2):
+        ct.reconstruct(mapped, geometry, method, iterations=count, out=out, device=device, **how)
         assert (anysize.last_run().disk_bytes > 0) == (method == "cgls")
         assert anysize.last_run().host_bytes <= 2**20
-        assert_close(out, ct.reconstruct(mapped, geometry, method, iterations=2, device=device))
+        assert_close(out, ct.reconstruct(mapped, geometry, method, iterations=count, device=device))
 
 
 @pytest.mark.parametrize("method", ["fdk", "sirt", "ossart", "cgls", "mlem"])
@@ -139,7 +139,8 @@ def test_a_detector_offset_by_42_percent_leaves_no_ring(device, method, side):
     geometry = geometry_of(scan_of(96, 120, d_detector=(4, 1), **sizes))
     radius = np.hypot(*np.ogrid[-47.5:48, -47.5:48])[None]
     views = ct.project(np.clip(40 - radius, 0, 1), geometry)
-    volume = ct.reconstruct(views, geometry, method, iterations=25, device=device)
+    count = None if method == "fdk" else 25
+    volume = ct.reconstruct(views, geometry, method, iterations=count, device=device)
     assert counts()["wang_weights"] == 1
     rings = [volume[radius.astype(int) == ring].mean() for ring in range(30)]
     assert rings == pytest.approx([1] * 30, abs=0.02)

@@ -92,9 +92,9 @@ def test_krylov_methods_follow_scipy(device, matrix, method, reference, damping)
 def test_subset_methods_follow_their_formulas(device, matrix, method, count):
     geometry, a, b = matrix
     x = np.full(216, 0.3)
-    how = {"blocksize": 3} if count > 1 else {}
+    how = {"blocksize": 3, "order": "ordered"} if count > 1 else {}
     how |= {} if method.endswith("em") else {"lmbda": 0.8, "lmbda_red": 0.5}
-    how |= {"iterations": 2, "matched": True, "order": "ordered", "device": device}
+    how |= {"iterations": 2, "matched": True, "device": device}
     found = ct.reconstruct(b.reshape(9, 6, 6), geometry, method, init=x.reshape(6, 6, 6), **how)
     for relaxation, subset in itertools.product((0.8, 0.4), range(count)):
         rows = np.arange(len(a)) // 36 % count == subset
@@ -155,7 +155,7 @@ def test_a_callback_stops_or_raises(device):
     ("method", "keywords", "cause"),
     [
         ("art", {}, "no method 'art'.* sirt"),
-        ("sirt", {"tviter": 3}, "no setting 'tviter'.* lmbda"),
+        ("sirt", {"tviter": 3}, "no setting tviter=.* lmbda="),
         ("fdk", {"lmbda": 1}, "takes none"),
         ("ossart", {"blocksize": 0}, "blocksize is 0"),
         ("ossart", {"blocksize": 1.5}, "whole number"),
@@ -165,7 +165,7 @@ def test_a_callback_stops_or_raises(device):
         ("sirt", {"init": "image"}, "'multigrid'"),
         ("sirt", {"init": np.ones((2, 2, 2))}, "starting volume"),
         ("sirt", {"prior": np.ones((16, 16, 16))}, "no prior"),
-        ("fdk", {"init": "fdk"}, "no starting volume"),
+        ("fdk", {"init": "fdk"}, "takes no init="),
         ("fdk", {"filter": "box"}, "'hann'"),
     ],
 )

@@ -15,32 +15,33 @@ enum class Filter : std::uint8_t { ram_lak, shepp_logan, cosine, hamming, hann }
 enum class SubsetOrder : std::uint8_t { ordered, random, angular_distance };
 enum class Start : std::uint8_t { zero, fdk, multigrid };
 
+/// An option that is set, and that the method does not have, throws InvalidInput.
 struct ReconstructOptions {
     /// One of `methods()`. Case, underscores and hyphens do not matter.
     std::string method = "fdk";
 
     // FDK, also as a start or a prior. Weights that are not set are chosen from the geometry.
 
-    Filter filter = Filter::ram_lak;
-    std::optional<bool> parker{};  ///< For a short scan.
-    std::optional<bool> wang{};    ///< For an offset detector, in the iterative methods too.
-    bool pad = true;               ///< Continues truncated rows smoothly before filtering.
+    std::optional<Filter> filter{};  ///< By default `ram_lak`.
+    std::optional<bool> parker{};    ///< For a short scan.
+    std::optional<bool> wang{};      ///< For an offset detector, in the iterative methods too.
+    std::optional<bool> pad{};       ///< Continues truncated rows before filtering, as by default.
 
     /// Clears the voxels outside the field of view.
     bool mask = false;
 
     // The iterative methods.
 
-    Size iterations = 20;
-    /// The method's numbers, under TIGRE's names. One that the method does not take is refused.
+    std::optional<Size> iterations{};  ///< By default 20.
+    /// The method's numbers, under TIGRE's names.
     std::map<std::string, double, std::less<>> settings{};
     ProjectorOptions projector{};
-    SubsetOrder order = SubsetOrder::angular_distance;
+    std::optional<SubsetOrder> order{};  ///< By default `angular_distance`.
     Start start = Start::zero;
     std::optional<Tensor> init{};   ///< A starting volume, in place of `start`.
     std::optional<Tensor> prior{};  ///< For PICCS. By default, the FDK.
     /// If the object reaches past the volume, solves on a larger one and crops.
-    bool extend = false;
+    std::optional<bool> extend{};
     /// Sees each iteration, counted from 1, with the L2 norm of its residual. True stops the
     /// method.
     std::function<bool(Size iteration, double residual)> callback{};
@@ -52,6 +53,13 @@ struct MethodInfo {
 };
 
 const std::vector<MethodInfo>& methods();
+
+/// Whether the method is iterative, and not FDK. Throws InvalidInput if there is no such method.
+bool is_iterative(std::string_view method);
+
+/// Throws InvalidInput unless `how`'s method, with its start and its prior, has this option. They
+/// are named as in Python, so `projector` is "model" and "matched".
+void require_option(const ReconstructOptions& how, std::string_view option);
 
 Outcome<Tensor> reconstruct(const Tensor& projections, const Geometry& geometry,
                             const ReconstructOptions& how = {}, const Output& output = {},

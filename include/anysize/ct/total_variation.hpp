@@ -7,14 +7,16 @@
 
 namespace anysize::ct {
 
+/// An option of the other form, or `delta` without `adaptive`, throws InvalidInput.
 struct DenoiseOptions {
     Size iterations = 20;
     /// Solves Rudin, Osher and Fatemi's problem, in place of taking steps down the gradient.
     bool proximal = false;
     /// Descent: the L2 length of a step. By default, 1% of the volume's norm.
     std::optional<double> alpha{};
-    /// Proximal: the weight of fidelity, for the volume scaled to a range of 1. Less is smoother.
-    double lmbda = 15;
+    /// Proximal: the weight of fidelity, for the volume scaled to a range of 1. Less is smoother,
+    /// and the default is 15.
+    std::optional<double> lmbda{};
     /// AwTV: a difference d between neighbours has the weight exp(-(d / delta)²).
     bool adaptive = false;
     std::optional<double> delta{};  ///< By default, the volume's root mean square.

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from anysize import _core
 from anysize._cli.flags import flag, output_flag, writing_to
 from anysize._cli.jobs import Command, Outcome, job_command
 from anysize._errors import InvalidInput
@@ -158,29 +159,34 @@ def reconstruct(
     slices: Annotated[
         str | None, _flag(_SCAN, "One slice, or a range such as 10:20.", metavar="FIRST:END")
     ] = None,
-    filter: Annotated[Filter, _flag(_FDK, "The ramp's window.")] = Filter.ram_lak,
+    filter: Annotated[Filter | None, _flag(_FDK, "The ramp's window. By default, ram_lak.")] = None,
     parker: Annotated[
         bool | None, _flag(_FDK, "Weights for a short scan. By default, from the geometry.")
     ] = None,
     wang: Annotated[
         bool | None, _flag(_FDK, "Weights for an offset detector, in any method. Likewise.")
     ] = None,
-    pad: Annotated[bool, _flag(_FDK, "Continue truncated rows before filtering.")] = True,
-    iterations: Annotated[int, _flag(_ITERATIVE, "At most so many. FDK has none.")] = 20,
+    pad: Annotated[
+        bool | None, _flag(_FDK, "Continue truncated rows before filtering, as by default.")
+    ] = None,
+    iterations: Annotated[int | None, _flag(_ITERATIVE, "At most so many. By default, 20.")] = None,
     init: Annotated[
         str | None, _flag(_ITERATIVE, "Start from fdk, multigrid or a volume.", metavar="FILE")
     ] = None,
     prior: Annotated[
         Path | None, _flag(_ITERATIVE, "PICCS's volume. By default, the FDK.", metavar="FILE")
     ] = None,
-    order: Annotated[Order, _flag(_ITERATIVE, "Of the subsets.")] = Order.angular_distance,
-    model: Annotated[Model, _flag(_ITERATIVE, "The projector.")] = Model.joseph,
+    order: Annotated[
+        Order | None, _flag(_ITERATIVE, "Of the subsets. By default, angular_distance.")
+    ] = None,
+    model: Annotated[Model | None, _flag(_ITERATIVE, "The projector. By default, joseph.")] = None,
     matched: Annotated[
         bool, _flag(_ITERATIVE, "Back-project by its exact transpose.", "--matched")
     ] = False,
     extend: Annotated[
-        bool, _flag(_ITERATIVE, "If the object reaches past the volume, solve on a larger one.")
-    ] = True,
+        bool | None,
+        _flag(_ITERATIVE, "Solve on a larger volume if the object needs it, as by default."),
+    ] = None,
     **settings: Any,
 ) -> Outcome:
     """Reconstruct a scan, and stream the volume to a file."""
@@ -208,17 +214,17 @@ def reconstruct(
     how = {
         "method": method,
         "mask": mask,
-        "filter": filter.value,
+        "filter": filter and filter.value,
         "parker": parker,
         "wang": wang,
         "pad": pad,
         "iterations": iterations,
         "init": init and (init if init.lower() in ("fdk", "multigrid") else Path(init)),
         "prior": prior,
-        "order": order.value,
-        "model": model.value,
-        "matched": matched,
-        "extend": extend,
+        "order": order and order.value,
+        "model": model and model.value,
+        "matched": matched or None,
+        "extend": True if extend is None and _core.ct_is_iterative(method) else extend,
     } | {name: value for name, value in settings.items() if value is not None}
     report, facts = _commands.reconstruct(loader, file, preview, how, job)
     drawn = f", {preview.path}" if preview and preview.is_saved else ""
@@ -249,7 +255,7 @@ def project(
     scale: Annotated[
         float | None, _flag("Noise", "The integral that transmits 1/e. By default, the largest.")
     ] = None,
-    seed: Annotated[int, _flag("Noise", "The same seed gives the same noise.")] = 0,
+    seed: Annotated[int | None, _flag("Noise", "The same seed gives the same noise.")] = None,
 ) -> Outcome:
     """Project a volume, and stream its line integrals to a file."""
     from anysize import ct
@@ -259,15 +265,21 @@ def project(
     source = volume or phantom
     if not source or (volume and phantom):
         raise InvalidInput("Give either a VOLUME or a --phantom.")
+    is_noisy = photons is not None or sigma != 0
+    if not is_noisy and (scale is not None or seed is not None):
+        raise InvalidInput(
+            f"{'--seed' if scale is None else '--scale'} is for noise, and there is none. Give "
+            "--photons too, or leave it out."
+        )
     job = writing_to(output, job)
     file = StackFile(output) if output else None
-    noise = {"photons": photons, "sigma": sigma, "scale": scale, "seed": seed}
+    noise = {"photons": photons, "sigma": sigma, "scale": scale, "seed": seed or 0}
     report, facts = _commands.project(
         source,
         ct.Geometry.load(geometry),
         file,
         model.value,
-        noise if photons is not None or sigma else None,
+        noise if is_noisy else None,
         job,
     )
     return Outcome(report, facts + [("Written", str(output))] * (not job.plan_only))

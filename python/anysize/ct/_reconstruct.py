@@ -24,35 +24,42 @@ methods: Mapping[str, tuple[str, ...]] = MappingProxyType(_core.ct_methods())
 """Each method's name, with the names of its settings."""
 
 
+def _switch(value: object) -> bool | None:
+    return None if value is None else bool(value)
+
+
 @plannable
 def reconstruct(
     projections: Any,
     geometry: Geometry,
     method: str = "fdk",
     *,
-    iterations: int = 20,
-    filter: Filter = "ram_lak",
+    iterations: int | None = None,
+    filter: Filter | None = None,
     parker: bool | None = None,
     wang: bool | None = None,
-    pad: bool = True,
+    pad: bool | None = None,
     mask: bool = False,
-    model: Model = "joseph",
-    matched: bool = False,
-    order: Order = "angular_distance",
+    model: Model | None = None,
+    matched: bool | None = None,
+    order: Order | None = None,
     init: Any = None,
     prior: Any = None,
-    extend: bool = False,
+    extend: bool | None = None,
     callback: Callable[[int, float], object] | None = None,
     out: Any = None,
     **keywords: Any,
 ) -> Any:
     """The volume whose line integrals are `projections`, by one of `ct.methods`.
 
+    An option that the method does not have is refused. FDK's `filter` is "ram_lak" by default.
     `parker` (for a short scan) and `wang` (for an offset detector) are chosen from the geometry
-    unless they are given. `pad` continues truncated rows before filtering, and `mask` clears what
-    is outside the field of view.
+    unless they are given. `pad`, which is on by default, continues truncated rows before filtering,
+    and `mask` clears what is outside the field of view.
 
-    The iterative methods start from `init`: "fdk", "multigrid" or a volume. `prior` is for PICCS.
+    The iterative methods run 20 `iterations` by default, with the `model` "joseph", and take their
+    subsets in the `order` "angular_distance". They start from `init`: "fdk", "multigrid" or a
+    volume. `prior` is for PICCS.
     With `extend`, an object that reaches past the volume is solved for on a larger one, which is
     then cropped. `callback(iteration, residual)` follows each iteration, and stops the method by
     returning True. Other keywords are the method's settings, under TIGRE's names, or a job's.
@@ -70,19 +77,19 @@ def reconstruct(
             call.tensor(projections, "The array of projections"),
             to_core(geometry),
             method=method,
-            iterations=to_natural(iterations, "iterations"),
-            filter=member(filter, "filter", _core.CtFilter),
-            parker=None if parker is None else bool(parker),
-            wang=None if wang is None else bool(wang),
-            pad=bool(pad),
+            iterations=None if iterations is None else to_natural(iterations, "iterations"),
+            filter=None if filter is None else member(filter, "filter", _core.CtFilter),
+            parker=_switch(parker),
+            wang=_switch(wang),
+            pad=_switch(pad),
             mask=bool(mask),
-            model=member(model, "model", _core.CtModel),
-            matched=bool(matched),
-            order=member(order, "order", _core.CtOrder),
+            model=None if model is None else member(model, "model", _core.CtModel),
+            matched=_switch(matched),
+            order=None if order is None else member(order, "order", _core.CtOrder),
             start=member(start, "init", _core.CtStart),
             init=None if init is None else call.tensor(init, "init"),
             prior=None if prior is None else call.tensor(prior, "prior"),
-            extend=bool(extend),
+            extend=_switch(extend),
             callback=callback,
             settings={
                 name: to_real(value, name)
@@ -98,10 +105,10 @@ def denoise_tv(
     volume: Any,
     iterations: int = 20,
     *,
-    proximal: bool = False,
+    proximal: bool | None = None,
     alpha: float | None = None,
     lmbda: float | None = None,
-    adaptive: bool = False,
+    adaptive: bool | None = None,
     delta: float | None = None,
     out: Any = None,
     **keywords: Unpack[JobKeywords],
@@ -114,19 +121,16 @@ def denoise_tv(
     `adaptive`, or with `delta`, it is AwTV: a difference d has the weight exp(-(d / delta)²), and
     `delta` is by default the volume's root mean square.
     """
-    proximal = bool(proximal) or lmbda is not None
-    if proximal and alpha is not None:
-        raise InvalidInput("alpha is for descent, and lmbda for the proximal form. Give one form.")
     call = Call([volume], keywords, out)
     return call.finish(
         _core.ct_denoise_tv(
             call,
             call.tensor(volume, "The volume"),
             to_natural(iterations, "iterations"),
-            proximal,
+            lmbda is not None if proximal is None else bool(proximal),
             None if alpha is None else to_real(alpha, "alpha"),
-            to_real(15 if lmbda is None else lmbda, "lmbda"),
-            bool(adaptive) or delta is not None,
+            None if lmbda is None else to_real(lmbda, "lmbda"),
+            delta is not None if adaptive is None else bool(adaptive),
             None if delta is None else to_real(delta, "delta"),
         )
     )

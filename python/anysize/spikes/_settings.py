@@ -161,6 +161,14 @@ def chosen(recording: Recording, given: dict[str, Any]) -> Settings:
     length = native.waveform_ms * rate / 1000
     samples = round(length) + 1 if math.isfinite(length) else 0
     if given["templates"] is not None:
+        # The library cannot tell a default that was given. Peaks also serve to find the drift.
+        for name in "learn_seconds", "unit_threshold", "detect_threshold":
+            serves_drift = name == "detect_threshold" and native.drift != _core.SpikesDrift.off
+            if given[name] is not None and not serves_drift:
+                raise InvalidInput(
+                    f"--{name.replace('_', '-')} is for learning templates, and --templates gives "
+                    "them. Leave it out."
+                )
         native.templates, samples, files = _templates(given["templates"], picked, rate)
         native.waveform_ms = 1000 * (samples - 1) / rate
         if given["waveform_ms"] is not None and not abs(length + 1 - samples) < 2:

@@ -174,6 +174,8 @@ def simulate(
     it did, and only that many add to the doses, so that all views weigh alike.
     """
     job = make_job(**keywords)
+    if flat_field and (isinstance(dose, tuple) or dose):
+        raise InvalidInput("flat_field= leaves the phantom out, so it has no dose=. Give only one.")
     if isinstance(source, Scene):
         scene, how = source._native, chosen(_core.XrayOptions(), histories=1e6)
         dose = True if dose is None else dose

@@ -1,5 +1,6 @@
 // The Krylov methods. Each guards against a back projector that is not the exact transpose: it
 // measures its steps against the true residual, or starts again when that rises.
+#include "ct/defaults.hpp"
 #include "ct/solvers/solvers.hpp"
 #include "ct/total_variation.hpp"
 #include "runtime/transfer.hpp"
@@ -113,7 +114,7 @@ void solve_cgls(System& system, const Variant& variant) {
     const Tensor t = variant.tv ? system.new_volume() : Tensor();
     Penalty penalty(system, variant, s, q);
     const Size period =
-        std::max<Size>(ceil_div(system.options().iterations,
+        std::max<Size>(ceil_div(iterations_of(system.options()),
                                 variant.tv ? system.whole_setting("niter_outer", 4) : 1),
                        1);
     system.residual(r);
@@ -228,7 +229,7 @@ void solve_subspace(System& system, const Variant& variant) {
     Penalty penalty(system, variant, t, r);
     const Tensor misfit = variant.normal ? system.new_volume() : r;
     const Size most =
-        std::clamp<Size>(system.options().iterations, 1, system.whole_setting("basis", 10));
+        std::clamp<Size>(iterations_of(system.options()), 1, system.whole_setting("basis", 10));
     std::vector<Tensor> directions;
     std::vector<Tensor> images;
     for (Size i = 0; i < most; ++i) {

@@ -5,6 +5,7 @@
 
 #include <cctype>
 
+#include "ct/defaults.hpp"
 #include "ct/operands.hpp"
 
 namespace anysize::ct {
@@ -85,14 +86,59 @@ std::string letters_of(std::string_view name) {
     return letters;
 }
 
+const Method& method_named(std::string_view name) {
+    const auto found = std::ranges::find(table(), letters_of(name), [](const Method& method) {
+        return letters_of(method.info.name);
+    });
+    if (found == table().end()) {
+        Names names;
+        std::ranges::transform(methods(), std::back_inserter(names), &MethodInfo::name);
+        throw InvalidInput(
+            fmt::format("There is no method '{}'. Choose from {}.", name, fmt::join(names, ", ")));
+    }
+    return *found;
+}
+
+/// What to do about an option that the method lacks, or nothing if it has it.
+std::string_view remedy_for(const Method& method, const ReconstructOptions& how,
+                            std::string_view option) {
+    const auto is = [&](const Names& names) { return std::ranges::count(names, option) > 0; };
+    const bool iterates = method.solve != nullptr;
+    const bool runs_fdk = !iterates || (how.start == Start::fdk && !how.init) ||
+                          (method.variant.prior && (!how.prior || may_extend(how)));
+    if (is({"filter", "parker", "pad"}) && !runs_fdk) {
+        return "It is FDK's: leave it out, or give fdk as --init";
+    }
+    if (option == "prior" && !method.variant.prior) {
+        return "Use piccs or os_piccs";
+    }
+    if (option == "order" && std::ranges::count(method.info.settings, "blocksize") == 0) {
+        return "Leave it out, or choose a method with subsets, such as ossart";
+    }
+    if (is({"iterations", "model", "matched", "init", "extend", "callback"}) && !iterates) {
+        return "Leave it out, or choose an iterative method, such as sirt";
+    }
+    return {};
+}
+
+std::string flag_of(std::string_view option) {
+    std::string flag = fmt::format("--{}", option);
+    std::ranges::replace(flag, '_', '-');
+    return flag;
+}
+
 void check_setting(const Method& method, const std::string& name, double value) {
     const auto is = [&](const Names& names) { return std::ranges::count(names, name) > 0; };
     if (!is(method.info.settings)) {
+        const bool is_known = std::ranges::any_of(table(), [&](const Method& other) {
+            return std::ranges::count(other.info.settings, name) > 0;
+        });
+        std::vector<std::string> flags;
+        std::ranges::transform(method.info.settings, std::back_inserter(flags), flag_of);
         throw InvalidInput(
-            fmt::format("The method {} has no setting '{}'. {}", method.info.name, name,
-                        method.info.settings.empty()
-                            ? "It takes none."
-                            : fmt::format("It takes {}.", fmt::join(method.info.settings, ", "))));
+            fmt::format("The method {} has no setting {}. It takes {}.", method.info.name,
+                        is_known ? flag_of(name) : fmt::format("'{}'", name),
+                        flags.empty() ? "none" : fmt::to_string(fmt::join(flags, ", "))));
     }
     if (is({"blocksize", "basis", "niter_outer", "bregman_iters", "tviter", "seed"})) {
         const double most = name == "basis" ? largest_basis : many;
@@ -123,29 +169,46 @@ const std::vector<MethodInfo>& methods() {
     return infos;
 }
 
-const Method& checked_method(const ReconstructOptions& how) {
-    const auto found = std::ranges::find(table(), letters_of(how.method), [](const Method& method) {
-        return letters_of(method.info.name);
-    });
-    if (found == table().end()) {
-        Names names;
-        std::ranges::transform(methods(), std::back_inserter(names), &MethodInfo::name);
-        throw InvalidInput(fmt::format("There is no method '{}'. Choose from {}.", how.method,
-                                       fmt::join(names, ", ")));
-    }
-    for (const auto& [name, value] : how.settings) {
-        check_setting(*found, name, value);
-    }
-    within(static_cast<double>(how.iterations), 0, many, "iterations");
-    if (how.prior && !found->variant.prior) {
+bool is_iterative(std::string_view method) { return method_named(method).solve != nullptr; }
+
+bool has_option(const ReconstructOptions& how, std::string_view option) {
+    return remedy_for(method_named(how.method), how, option).empty();
+}
+
+void require_option(const ReconstructOptions& how, std::string_view option) {
+    const Method& method = method_named(how.method);
+    if (const std::string_view remedy = remedy_for(method, how, option); !remedy.empty()) {
+        // The command line has no callback.
+        const std::string spelt = option == "callback" ? "callback=" : flag_of(option);
         throw InvalidInput(
-            fmt::format("The method {} takes no prior. Use piccs or os_piccs.", found->info.name));
+            fmt::format("The method {} takes no {}. {}.", method.info.name, spelt, remedy));
     }
-    if (found->solve == nullptr && (how.init || how.start != Start::zero)) {
-        throw InvalidInput(fmt::format(
-            "The method {} takes no starting volume. Choose an iterative one.", found->info.name));
+}
+
+const Method& checked_method(const ReconstructOptions& how) {
+    const Method& method = method_named(how.method);
+    for (const auto& [name, value] : how.settings) {
+        check_setting(method, name, value);
     }
-    return *found;
+    const std::initializer_list<std::pair<std::string_view, bool>> options{
+        {"iterations", how.iterations.has_value()},
+        {"filter", how.filter.has_value()},
+        {"parker", how.parker.has_value()},
+        {"pad", how.pad.has_value()},
+        {"model", how.projector.model != ProjectorOptions().model},
+        {"matched", how.projector.matched},
+        {"order", how.order.has_value()},
+        {"init", how.init || how.start != Start::zero},
+        {"prior", how.prior.has_value()},
+        {"extend", how.extend.has_value()},
+        {"callback", how.callback != nullptr}};
+    for (const auto& [option, is_set] : options) {
+        if (is_set) {
+            require_option(how, option);
+        }
+    }
+    within(static_cast<double>(iterations_of(how)), 0, many, "iterations");
+    return method;
 }
 
 }  // namespace anysize::ct

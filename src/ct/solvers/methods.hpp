@@ -11,7 +11,10 @@ struct Method {
     Variant variant{};
 };
 
-/// Throws InvalidInput for an unknown method, or for a setting that does not suit it.
+/// Whether `require_option` would pass.
+bool has_option(const ReconstructOptions& how, std::string_view option);
+
+/// Throws InvalidInput for an unknown method, or for an option or a setting that does not suit it.
 const Method& checked_method(const ReconstructOptions& how);
 
 }  // namespace anysize::ct

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ct/chunks.hpp"
+#include "ct/defaults.hpp"
 #include "ct/operands.hpp"
 #include "ct/projectors.hpp"
 #include "runtime/journal.hpp"
@@ -116,10 +117,10 @@ std::vector<Subset> System::subsets(Size blocksize) {
     std::vector<std::pair<double, Size>> keys;
     for (Size i = 0; i < (session.planning() ? 1 : count); ++i) {
         auto key = static_cast<double>(i);
-        if (how_->order == SubsetOrder::random) {
+        if (order_of(*how_) == SubsetOrder::random) {
             key = static_cast<double>(random_());
             ++draws_;
-        } else if (how_->order == SubsetOrder::angular_distance) {
+        } else if (order_of(*how_) == SubsetOrder::angular_distance) {
             // The ranks of these keys go round in golden steps, each far from the last few.
             key = std::fmod(key * std::numbers::phi, 1.0);
         }
@@ -156,7 +157,7 @@ bool System::goes_on() {
         random_.discard(draws_);
         session.monitor().advance(done_);
     }
-    return !stopped_ && done_ < (session.planning() ? 1 : how_->iterations);
+    return !stopped_ && done_ < (session.planning() ? 1 : iterations_of(*how_));
 }
 
 void System::finish(double residual_norm) {

@@ -87,6 +87,9 @@ Outcome<Tensor> add_noise(const Tensor& projections, const NoiseOptions& how, co
     check_shape(projections.shape, "the projections");
     require_positive(how.photons, "photons");
     require_positive(how.scale, "scale");
+    if (how.scale && !how.photons) {
+        throw InvalidInput("--scale is for Poisson noise. Give --photons too, or leave it out.");
+    }
     if (!(how.sigma >= 0 && std::isfinite(how.sigma + how.mean))) {
         throw InvalidInput(fmt::format(
             "The Gaussian noise has the mean {} and sigma {}. Give finite numbers, and no negative "

@@ -133,6 +133,23 @@ TEST_P(Ct, MethodsWithTvDoNotDependOnTheSplit) {
     }
 }
 
+TEST(CtOptions, ThoseOfAnotherMethodAreRefused) {
+    const ct::Geometry geometry = geometry_of(2, false);
+    const Tensor views = Tensor::borrow<float>(nullptr, views_shape(geometry));
+    const auto plan = [&](const ct::ReconstructOptions& how) {
+        return ct::reconstruct(views, geometry, how, {.plan_only = true}, {.device = "cpu"});
+    };
+    const std::vector<ct::ReconstructOptions> refused{
+        {.iterations = 20},
+        {.projector = {.matched = true}},
+        {.method = "cgls", .filter = ct::Filter::ram_lak},
+        {.method = "sirt", .order = ct::SubsetOrder::random}};
+    for (const ct::ReconstructOptions& how : refused) {
+        EXPECT_THROW(plan(how), InvalidInput);
+    }
+    EXPECT_NO_THROW(plan({.method = "cgls", .filter = ct::Filter::hann, .start = ct::Start::fdk}));
+}
+
 ANYSIZE_ON_BOTH_BACK_ENDS(Ct);
 
 }  // namespace
