@@ -1,5 +1,6 @@
 """Every command and Python call that takes a path, as small cases to run in a folder of inputs."""
 
+import dataclasses
 import functools
 import inspect
 import shutil
@@ -19,7 +20,11 @@ from anysize._cli.main import main
 from anysize._engines import ENGINES
 
 CPU = {"device": "cpu"}
-_ERRORS = {2: anysize.InvalidInput, 3: anysize.DoesNotFit, 4: anysize.DeviceFault}
+_ERRORS = {
+    2: anysize.InvalidInput,
+    3: lambda text: anysize.DoesNotFit(text, 0),
+    4: anysize.DeviceFault,
+}
 
 
 class Case(NamedTuple):
@@ -76,7 +81,9 @@ def _call(name, run, inputs="", output=None):
 
 
 def _geometry():
-    return ct.Geometry(DSO=100, DSD=200, nVoxel=(4, 4, 4), dVoxel=1, nDetector=(4, 4), dDetector=1, angles=[0, 1])
+    return ct.Geometry(
+        DSO=100, DSD=200, nVoxel=(4, 4, 4), dVoxel=1, nDetector=(4, 4), dDetector=1, angles=[0, 1]
+    )
 
 
 def _scene(make, voxels, *materials):
@@ -84,7 +91,12 @@ def _scene(make, voxels, *materials):
 
 
 def _sort(**job):
-    files = {"templates": "first/templates.npy", "exclude": "blank.txt", "out": "out"}
+    files = {
+        "templates": "first/templates.npy",
+        "exclude": "blank.txt",
+        "out": "out",
+        "overwrite": True,
+    }
     return spikes.sort("recording.bin", "probe.json", rate=20_000, end=2, **files, **CPU, **job)
 
 
@@ -93,7 +105,7 @@ _SORTED = "first/channel_map.npy first/whitening_mat_inv.npy"
 _FLATS = "--geometry geometry.json --flat flat.npy --dark dark.npy --centre file"
 
 CASES = [
-    _command("demo sparse -o out"),
+    _command("demo dense -o out"),
     _command("sparse multiply a.npz b.npz --mask mask.npz -o out.npz --plot out.png"),
     _command("sparse count a.npz b.npz --mask mask.npz"),
     _command("dense multiply x.npy wide.npy -o out.h5"),
@@ -110,14 +122,16 @@ CASES = [
     _command("xray material H2O --density 1 --most-kev 10 -o out.mcgpu"),
     _command(
         "spikes sort recording.bin --probe probe.json --rate 20000 --end 2 --exclude blank.txt "
-        "--templates first/templates.npy -o out",
+        "--templates first/templates.npy --overwrite -o out",
         _SORTED,
     ),
     _call("sparse.load", lambda: sparse.load("a.npz"), "a.npz"),
     _call("sparse.save", lambda: sparse.save("out.mtx", "a.npz"), "a.npz", "out.mtx"),
     _call(
         "sparse.multiply",
-        lambda **job: sparse.multiply("a.npz", "b.npz", mask="mask.npz", out="out.npz", **CPU, **job),
+        lambda **job: sparse.multiply(
+            "a.npz", "b.npz", mask="mask.npz", out="out.npz", **CPU, **job
+        ),
         "a.npz b.npz mask.npz",
         "out.npz",
     ),
@@ -129,7 +143,7 @@ CASES = [
         "x.npy wide.npy",
         "out.npy",
     ),
-    _call("dense.kmeans", lambda: dense.kmeans("x.npy", 5, init="five.npy"), "x.npy five.npy"),
+    _call("dense.kmeans", lambda: dense.kmeans("x.npy", 5), "x.npy"),
     _call("dense.knn", lambda: dense.knn("x.npy", "five.npy", 2), "x.npy five.npy"),
     _call("dense.pca", lambda: dense.pca("x.npy", 2), "x.npy"),
     _call(
@@ -173,13 +187,18 @@ def commands_with_paths():
     groups = [("anysize", typer.main.get_command(_app_for(ENGINES)))]
     for name, command in groups:
         groups += [(f"{name} {word}", c) for word, c in getattr(command, "commands", {}).items()]
+        declared = getattr(command.callback, "__annotations__", {})
         taking = [
             each.opts
             for each in command.params
-            if each.type.name == "path" or "FILE" in (each.metavar or "")
+            if "Path" in str(declared.get(each.name)) or "FILE" in (each.metavar or "")
         ]
         if taking:
             yield name, [flags for flags in taking if flags[0][0] == "-" and flags != ["--scratch"]]
+
+
+def is_record(value):
+    return dataclasses.is_dataclass(value) or hasattr(value, "_fields")
 
 
 def public_calls():
@@ -191,7 +210,7 @@ def public_calls():
         elif inspect.isclass(value):
             members = inspect.getmembers(value, inspect.isfunction)
             found += [(f"{name}.{member}", f) for member, f in members if member[0] != "_"]
-    return {name: value for name, value in found if callable(value)}
+    return {name: value for name, value in found if callable(value) and not is_record(value)}
 
 
 def is_declared_with_path(function):

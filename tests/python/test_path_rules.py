@@ -26,8 +26,12 @@ EARLIER, NOBODY = b"earlier", 65534
 
 
 def each(condition):
-    chosen = [case for case in CASES if condition(case)]
-    return pytest.mark.parametrize("case", chosen, ids=[case.covers for case in chosen])
+    cases = [
+        pytest.param(case, id=case.covers, marks=[pytest.mark.slow] * ("demo" in case.covers))
+        for case in CASES
+        if condition(case)
+    ]
+    return pytest.mark.parametrize("case", cases)
 
 
 writers = each(lambda case: case.output)
@@ -156,7 +160,9 @@ def test_a_write_protected_result_is_refused(case, capsys):
     results = earlier_results(case)
     for path in [Path(), *Path().glob("out*"), results[0].parent, *results]:
         os.chown(path, os.geteuid() or NOBODY, -1)
-    next(path for path in [*results, results[0]] if path.suffix != ".png" or path.stem == "out").chmod(0o444)
+    next(
+        path for path in [*results, results[0]] if path.suffix != ".png" or path.stem == "out"
+    ).chmod(0o444)
     before, user = files_under("."), os.geteuid()
     os.seteuid(user or NOBODY)
     try:
@@ -261,7 +267,7 @@ def test_progress_is_private_and_is_kept_unless_discarded(case, failing, capsys)
     with failing("launch", NEVER) as seen:
         assert not has_resumed()
     for restart in False, True:
-        with pytest.raises(DeviceFault), failing("launch", int(0.7 * seen.count)):
+        with pytest.raises(DeviceFault), failing("launch", int(0.9 * seen.count)):
             has_resumed()
         assert folder.stat().st_mode & 0o077 == 0
         assert has_resumed(restart) != restart

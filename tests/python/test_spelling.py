@@ -20,7 +20,10 @@ def test_one_refusal_names_the_flag_or_the_keyword(cli, tmp_path):
     ("flags", "keywords"),
     [
         ("Lower --host-memory, or give -o.", "Lower host_memory=, or give out=."),
-        ("Cannot read 'a --memory b', so set --scratch.", "Cannot read 'a --memory b', so set scratch=."),
+        (
+            "Cannot read 'a --memory b', so set --scratch.",
+            "Cannot read 'a --memory b', so set scratch=.",
+        ),
         ("The card's --memory (--like) is low.", "The card's memory= (like=) is low."),
         ("See /data/--like and a--like.", "See /data/--like and a--like."),
     ],

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from anysize import _core
 from anysize._checks import index_of
 from anysize._errors import InvalidInput
-from anysize._inputs import watching_files
+from anysize._inputs import note_input, watching_files
 from anysize._job import PathLike, to_path
 from anysize._limits import read_json
 from anysize._tensors import to_numpy
@@ -184,6 +184,7 @@ class Geometry:
         """Reads JSON with the names of the arguments, in any letter case."""
         file = to_path(path, "path")
         try:
+            note_input(file)
             fields = read_json(file, object_pairs_hook=_under_own_names)
             if not isinstance(fields, dict):
                 raise InvalidInput('It must hold an object, such as {"DSO": 1000, ...}.')

@@ -11,7 +11,6 @@ from typing import Any
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._inputs import note_input
 from anysize._job import Job, Report, combined, record
 from anysize._limits import read_json
 from anysize._outputs import ResultFolder
@@ -129,8 +128,6 @@ def run_input(
 ) -> tuple[Report, Facts]:
     chosen(_core.XrayOptions(), **choices)  # A bad flag fails before a large phantom is read.
     whole = read_input(source, job)
-    for path in whole.files:
-        note_input(path)
     voxels = " x ".join(map(str, reversed(whole.scene.shape)))
     facts = [("Input", f"MC-GPU {whole.version}, {voxels} voxels")]
     facts.append(("Views", f"{len(whole.degrees):,}"))

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "anysize/xray/mcgpu.hpp"
+#include "runtime/job_files.hpp"
 #include "runtime/threads.hpp"
 #include "xray/files/acquisition.hpp"
 #include "xray/files/voxels.hpp"
@@ -259,6 +260,7 @@ private:
     [[nodiscard]] std::vector<Material> read_materials() const {
         std::map<fs::path, Material> by_path;
         for (const ListedMaterial& one : listed_) {
+            note_input(one.path);  // Other threads will read it.
             by_path[one.path];
         }
         parallel_for(std::ssize(by_path), thread_count(), [&](Size index, int) {
