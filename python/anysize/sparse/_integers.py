@@ -46,8 +46,8 @@ def measure(values: Any) -> Integers:
 def require_exact_values(integers: Integers | None, name: str) -> None:
     if integers and integers.largest >= _EXACT:
         raise InvalidInput(
-            f"{name} has integers as large as {integers.largest:.3g}, and float64 rounds those past "
-            "2^53. Subtract an offset, or convert them to float64 if rounding does no harm."
+            f"{name} has integers as large as {integers.largest:.3g}, and float64 rounds those "
+            "past 2^53. Subtract an offset, or convert them to float64 if rounding does no harm."
         )
 
 

@@ -254,7 +254,9 @@ Outcome<Tensor> put(const Tensor& x, const std::vector<Tensor>& indices, int axi
     }
     std::vector<Tensor> operands = indices;
     operands.insert(operands.begin(), {x, values});
-    return run("This assignment", operands, output, options, [&](Session& session) {
+    Output in_place = output;
+    in_place.out = x;
+    return run("This assignment", operands, in_place, options, [&](Session& session) {
         if (update == Update::replace && indices.size() == 1 && arrays::has_mask(indices) &&
             values.rank() == 0 && values.type == x.type) {
             arrays::map(session, Function::where,
