@@ -97,7 +97,7 @@ def _sort(**job):
         "out": "out",
         "overwrite": True,
     }
-    return spikes.sort("recording.bin", "probe.json", rate=20_000, end=2, **files, **CPU, **job)
+    return spikes.sort("recording.bin", "probe.json", rate=20_000, **files, **CPU, **job)
 
 
 _MCGPU = "box.vox line.spc a.mcgpu.gz"
@@ -121,7 +121,7 @@ CASES = [
     _command("xray run run.in --histories 3000 -o out", _MCGPU),
     _command("xray material H2O --density 1 --most-kev 10 -o out.mcgpu"),
     _command(
-        "spikes sort recording.bin --probe probe.json --rate 20000 --end 2 --exclude blank.txt "
+        "spikes sort recording.bin --probe probe.json --rate 20000 --exclude blank.txt "
         "--templates first/templates.npy --overwrite -o out",
         _SORTED,
     ),

@@ -46,7 +46,7 @@ def test_writers_that_race_leave_one_whole_result(tmp_path):
     assert len(list(tmp_path.iterdir())) == 10
 
 
-@pytest.mark.parametrize("turn", [0, 17, 30, 59])
+@pytest.mark.parametrize("turn", [1, 2, 17, 33, 62])
 def test_a_failed_rename_is_undone(tmp_path, monkeypatch, turn):
     write(tmp_path, "earlier")
     rename, turns = Path.rename, iter(range(1000))

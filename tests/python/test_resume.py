@@ -223,7 +223,8 @@ def test_a_later_version_is_refused(cli, stopped):
 @pytest.mark.parametrize("method", ITERATIVE)
 def test_every_iterative_method_goes_on(tmp_path, device, method):
     geometry, _, projections = exact(scan_of(12, 8))
-    how = {"method": method, "iterations": 5, "order": "random", "device": device}
+    how = {"method": method, "iterations": 5, "device": device}
+    how |= {"order": "random"} if "blocksize" in ct.methods[method] else {}
     how |= {"nesterov": 1, "lmbda_red": 0.9} if method == "sart" else {}
     seen = []
 
@@ -352,11 +353,13 @@ def test_a_full_disk_costs_a_checkpoint_and_not_the_job(tmp_path, failing):
 def test_a_checkpoint_belongs_to_one_job_and_removes_only_its_own(tmp_path):
     x = np.ones((64, 8))
     (tmp_path / "notes.txt").write_text("mine")
+    second = Checkpoint(tmp_path, seconds=0)
     with Checkpoint(tmp_path, seconds=0) as first:
         dense.multiply(x, x.T, checkpoint=first)
-        with pytest.raises(InvalidInput, match="Another job is using"):
-            Checkpoint(tmp_path, resume=True)
-        with Checkpoint(tmp_path, seconds=0) as second:
+        for resume in True, False:
+            with pytest.raises(InvalidInput, match="Another job is using"):
+                Checkpoint(tmp_path, resume=resume)
+        with second:
             dense.multiply(x.T, x, checkpoint=second)
         assert second.skipped > second.saves == 0
         assert (tmp_path / "index").exists()

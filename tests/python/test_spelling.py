@@ -10,9 +10,9 @@ from anysize._spelling import spelt, with_flags
 def test_one_refusal_names_the_flag_or_the_keyword(cli, tmp_path):
     x = dense.save(tmp_path / "--memory.npy", np.ones((300, 300)))
     with pytest.raises(DoesNotFit, match="Raise memory= to") as refusal:
-        dense.multiply(x, x, memory=1)
+        dense.knn(x, x, 2, memory=1)
     assert "--" not in str(refusal.value)
-    done = cli("dense", "multiply", x, x, "-o", tmp_path / "c.npy", "--memory", "1")
+    done = cli("dense", "knn", x, "-k", 2, "-o", tmp_path / "out", "--memory", "1")
     assert "Raise --memory to" in done.err
 
 

@@ -2,6 +2,7 @@
 
 import json
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -30,7 +31,7 @@ def assert_untouched(output):
     assert output.read_bytes() == EARLIER
 
 
-def test_ctrl_c_exits_with_130(device, output, tmp_path):
+def test_a_second_ctrl_c_stops_at_once(device, output, tmp_path):
     source = save(tmp_path / "a.npz", arrow(20_000))
     words = ["sparse", "multiply", source, "-o", output, "--device", device, "--json"]
     with subprocess.Popen(
@@ -45,12 +46,15 @@ def test_ctrl_c_exits_with_130(device, output, tmp_path):
             assert process.stderr.readline(), "no progress was shown"
             time.sleep(0.5)
             process.send_signal(signal.SIGINT)
+            time.sleep(0.3)
+            process.send_signal(signal.SIGINT)
             out, err = process.communicate(timeout=2)
         finally:
             process.kill()
 
     assert (process.returncode, json.loads(out)["error"]) == (130, "Cancelled")
     assert "Traceback" not in err
+    shutil.rmtree(f"{output}.checkpoint", ignore_errors=True)
     assert_untouched(output)
 
 

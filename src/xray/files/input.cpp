@@ -103,6 +103,7 @@ private:
             for (const char* ending : {"", ".gz"}) {
                 const fs::path path = folder / (name + ending);
                 if (std::error_code error; fs::exists(path, error)) {
+                    note_input(path);  // Another thread may read it.
                     return input_.files.emplace_back(path);
                 }
             }
@@ -260,7 +261,6 @@ private:
     [[nodiscard]] std::vector<Material> read_materials() const {
         std::map<fs::path, Material> by_path;
         for (const ListedMaterial& one : listed_) {
-            note_input(one.path);  // Other threads will read it.
             by_path[one.path];
         }
         parallel_for(std::ssize(by_path), thread_count(), [&](Size index, int) {
@@ -299,7 +299,10 @@ private:
 }  // namespace
 
 Input read_input(const fs::path& path, bool plan_only, const Options& options) {
-    return InputReader(path).read(plan_only, options);
+    const FileScope scope;
+    Input input = InputReader(path).read(plan_only, options);
+    require_unchanged_inputs_of_scope();
+    return input;
 }
 
 std::vector<Input> exposures(const Input& input) {
