@@ -1,5 +1,6 @@
 """Users' arrays to and from the library's tensors, without a copy where their layout allows."""
 
+import math
 import mmap
 import sys
 from typing import Any, ClassVar, NamedTuple
@@ -96,8 +97,49 @@ def _from_dlpack(value: Any, name: str) -> _core.Tensor:
         raise InvalidInput(f"{name} cannot be shared through DLPack: {error}") from None
 
 
+def _from_cuda_interface(value: Any, name: str, writes: bool) -> _core.Tensor:
+    """Numba's, PyCUDA's and other arrays on a GPU."""
+    try:
+        given = value.__cuda_array_interface__
+        shape, dtype = [int(extent) for extent in given["shape"]], np.dtype(given["typestr"])
+        address, read_only = given["data"]
+    except (LookupError, TypeError, ValueError) as error:
+        raise InvalidInput(f"{name} has a faulty __cuda_array_interface__: {error!r}") from None
+    if given.get("mask") is not None:
+        raise InvalidInput(f"{name} is a masked array. Fill it, or take its data.")
+    if writes and read_only:
+        raise InvalidInput(f"{name} is read-only. Give a writable array.")
+    if own_type(dtype, name) != dtype:
+        raise InvalidInput(
+            f"{name} is {dtype.str} on a GPU. Convert it to {own_type(dtype, name)}."
+        )
+    in_order = [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
+    strides = given.get("strides") or in_order
+    if len(strides) != len(shape) or any(n % dtype.itemsize for n in (address, *strides)):
+        raise InvalidInput(f"{name} is misaligned. Give a copy of it.")
+    if 0 in shape:
+        return from_numpy(np.empty(shape, dtype))
+    steps = [stride // dtype.itemsize for stride in strides]
+    try:
+        return _core.Tensor.on_gpu(
+            value, address, dtype.name, shape, steps, given.get("stream") or 0
+        )
+    except InvalidInput as error:
+        raise InvalidInput(f"{name} cannot be used. {error}") from None
+
+
+def is_read_only(value: Any) -> bool:
+    """Of an array that `to_tensor` has taken."""
+    if isinstance(value, np.ndarray):
+        return not value.flags.writeable
+    given = (
+        None if hasattr(value, "__dlpack__") else getattr(value, "__cuda_array_interface__", None)
+    )
+    return bool(given and given["data"][1])
+
+
 def to_tensor(value: Any, name: str, job: Job, *, writes: bool = False) -> _core.Tensor:
-    """Anything that NumPy or DLPack reads. To be written, it must be usable where it is."""
+    """Any array of NumPy's, DLPack's or CUDA's kind. To be written, it must be usable as it is."""
     if isinstance(value, ArrayBase):
         if writes and value._read_only:
             raise InvalidInput(f"{name} is read-only. Write to a copy of it.")
@@ -108,6 +150,8 @@ def to_tensor(value: Any, name: str, job: Job, *, writes: bool = False) -> _core
         value = value.detach() if writes else value.detach().resolve_conj().resolve_neg()
     if not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__dlpack__"):
         return _from_dlpack(value, name)
+    if not isinstance(value, np.ndarray) and hasattr(value, "__cuda_array_interface__"):
+        return _from_cuda_interface(value, name, writes)
     if writes and not (isinstance(value, np.ndarray) and value.flags.writeable):
         raise InvalidInput(f"{name} is read-only, or not an array. Give a writable array.")
     if is_instance(value, "numpy.ma", "MaskedArray"):

@@ -53,5 +53,6 @@ void bind_xray_files(nb::module_& module);
 void bind_ct(nb::module_& module);
 void bind_ct_preprocess(nb::module_& module);
 void bind_spikes(nb::module_& module);
+void bind_inputs();
 
 }  // namespace anysize::python

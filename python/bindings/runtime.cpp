@@ -206,4 +206,5 @@ NB_MODULE(_core, module) {
     bind_spikes(module);
     bind_xray(module);
     bind_xray_files(module);
+    bind_inputs();
 }

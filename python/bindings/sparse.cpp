@@ -111,10 +111,14 @@ void bind_files(nb::module_& module) {
         run_job(job, [&](const Options& options) { write(matrix.operand(), to.front(), options); });
     });
     module.def("csr_is_canonical", is_canonical);
-    module.def("csr_read_matrix_market", [](const Path& path, nb::handle job) {
-        return result_of_job(
-            job, [&](const Options& options) { return Matrix{read_matrix_market(path, options)}; });
-    });
+    for (const auto& [name, read] : {std::pair("csr_read_matrix_market", &read_matrix_market),
+                                     std::pair("csr_read_boeing", &read_rutherford_boeing),
+                                     std::pair("csr_read_edges", &read_edge_list)}) {
+        module.def(name, [read = read](const Path& path, nb::handle job) {
+            return result_of_job(
+                job, [&](const Options& options) { return Matrix{read(path, options)}; });
+        });
+    }
     module.def("csr_from_coordinates",
                [](Size rows, Size cols, const Array& row, const Array& column, const Array& values,
                   nb::handle job) {

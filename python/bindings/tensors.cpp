@@ -1,6 +1,8 @@
 // `Tensor` in Python, with copies.
 #include "tensors.hpp"
 
+#include "runtime/gpus.hpp"
+
 namespace anysize::python {
 namespace {
 
@@ -24,6 +26,16 @@ Tensor from_dlpack(const nb::ndarray<nb::ro>& array) {
             gpu_of(array.device_type(), array.device_id()),
             Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()),
             Shape(array.stride_ptr(), array.stride_ptr() + array.ndim())};
+}
+
+/// Memory that `__cuda_array_interface__` describes, once the work on `stream` is done.
+Tensor on_gpu(const nb::object& owner, std::uintptr_t address, std::string_view type,
+              const Shape& shape, const Shape& strides, std::uintptr_t stream) {
+    const int gpu = [&] {
+        const nb::gil_scoped_release released;
+        return gpus::ready_on(at_address<void>(address), at_address<void>(stream));
+    }();
+    return {owned_by(owner, at_address<void>(address)), type_named(type), gpu, shape, strides};
 }
 
 /// An object with `__dlpack__`. Results are complete, so it suits any stream of the consumer's.
@@ -55,6 +67,7 @@ void bind_tensor(nb::module_& module) {
                                       strides,
                                       {at_address<std::byte>(mapping), mapping_bytes}};
                     })
+        .def_static("on_gpu", on_gpu)
         .def_static("unread",
                     [](std::string_view type, const Shape& shape) {
                         return Tensor::of({nullptr, 0, type_named(type)}, shape);

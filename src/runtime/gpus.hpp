@@ -47,6 +47,10 @@ void require_on_gpu(const View& view, std::string_view what);
 /// Waits for the work queued on a caller's stream.
 void wait_for(void* stream);
 
+/// The GPU that holds a caller's memory, or `on_host` if that is pinned. It waits for `stream`
+/// there, unless that is null. Throws InvalidInput for memory that CUDA does not know.
+int ready_on(const void* data, void* stream);
+
 std::unique_ptr<Device> open(const DeviceSlot& slot, Monitor& monitor);
 
 }  // namespace anysize::gpus

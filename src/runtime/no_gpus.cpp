@@ -31,6 +31,7 @@ std::pair<std::string, Size> gpus::identify(int /*gpu*/) { refuse(); }
 Size gpus::free_bytes(int /*gpu*/, bool /*fresh*/) { refuse(); }
 void gpus::require_on_gpu(const View& /*view*/, std::string_view /*what*/) { refuse(); }
 void gpus::wait_for(void* /*stream*/) { refuse(); }
+int gpus::ready_on(const void* /*data*/, void* /*stream*/) { refuse(); }
 std::unique_ptr<Device> gpus::open(const DeviceSlot& /*slot*/, Monitor& /*monitor*/) { refuse(); }
 void release_memory() {}
 

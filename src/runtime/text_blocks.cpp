@@ -1,27 +1,14 @@
-// Blocks of whole lines through zlib, which reads plain and gzipped files alike.
 #include "runtime/text_blocks.hpp"
 
-#include <fmt/format.h>
+#include <zlib.h>
 
-#include <algorithm>
-#include <cerrno>
 #include <new>
-#include <system_error>
-
-#include "anysize/errors.hpp"
-#include "runtime/job_files.hpp"
 
 namespace anysize {
 namespace {
 
 constexpr int gzip_window_bits = 31;  ///< The largest window, in gzip's wrapper.
 constexpr int gzip_memory_level = 8;  ///< zlib's default.
-
-[[noreturn]] void throw_unreadable(const std::filesystem::path& path, std::string_view kind,
-                                   int error) {
-    throw InvalidInput(fmt::format("Cannot read '{}': {}. Give the path of {}.", path.string(),
-                                   std::generic_category().message(error), kind));
-}
 
 /// The length of the whole lines in a full block. A CR at its very end may be half of a CRLF.
 std::size_t whole_lines(std::string_view block) {
@@ -34,33 +21,6 @@ std::size_t whole_lines(std::string_view block) {
 
 }  // namespace
 
-TextBlocks::TextBlocks(const std::filesystem::path& path, std::string_view kind)
-    : path_(path), kind_(kind), file_(gzopen(path.string().c_str(), "rb"), gzclose) {
-    if (!file_) {
-        throw_unreadable(path, kind, errno);
-    }
-    note_input(path);
-    gzbuffer(file_.get(), text_block_bytes / 4);
-    std::error_code not_a_regular_file;
-    const auto bytes = std::filesystem::file_size(path, not_a_regular_file);
-    file_bytes_ = not_a_regular_file ? 0 : static_cast<Size>(bytes);
-}
-
-Size TextBlocks::read(void* destination, Size bytes) {
-    const auto got = static_cast<Size>(gzfread(destination, 1, bytes, file_.get()));
-    int status = Z_OK;
-    gzerror(file_.get(), &status);
-    if (status == Z_ERRNO) {
-        throw_unreadable(path_, kind_, errno);
-    }
-    if (status != Z_OK) {
-        throw InvalidInput(fmt::format("{}: the gzip data is {}. Copy or download the file again.",
-                                       path_.string(),
-                                       status == Z_BUF_ERROR ? "truncated" : "corrupt"));
-    }
-    return got;
-}
-
 void TextBlocks::next(std::string& block) {
     block.resize(text_block_bytes);
     const auto kept = static_cast<Size>(unfinished_line_.copy(block.data(), block.size()));
@@ -71,15 +31,6 @@ void TextBlocks::next(std::string& block) {
         unfinished_line_.assign(block, length);
         block.resize(length);
     }
-}
-
-Size TextBlocks::file_bytes_read() const { return std::max<Size>(gzoffset(file_.get()), 0); }
-
-Size TextBlocks::text_bytes_at_most() const {
-    if (file_bytes_ == 0) {
-        return max_size;
-    }
-    return capped_mul(file_bytes_, gzdirect(file_.get()) != 0 ? 1 : max_gzip_ratio, max_size);
 }
 
 std::string gzip_member(std::string& text) {

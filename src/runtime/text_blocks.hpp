@@ -1,7 +1,5 @@
-// A text file, plain or gzipped, as a stream of blocks of whole lines.
+// A text file, plain or compressed, as a stream of blocks of whole lines.
 #pragma once
-
-#include <zlib.h>
 
 #include <filesystem>
 #include <memory>
@@ -9,6 +7,7 @@
 #include <string_view>
 
 #include "anysize/array.hpp"
+#include "runtime/byte_source.hpp"
 #include "runtime/sizes.hpp"
 
 namespace anysize {
@@ -16,36 +15,31 @@ namespace anysize {
 /// Also the longest line, its ending included.
 inline constexpr Size text_block_bytes = 256 * kib;
 
-/// The most that DEFLATE can shrink anything.
-inline constexpr Size max_gzip_ratio = 1032;
-
 inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 class TextBlocks {
 public:
     /// Throws InvalidInput if the file cannot be opened. `kind` is a literal, such as "a .vox
     /// file".
-    TextBlocks(const std::filesystem::path& path, std::string_view kind);
+    TextBlocks(const std::filesystem::path& path, std::string_view kind)
+        : bytes_(open_bytes(path, kind)) {}
 
     /// Replaces `block` with the next lines, or with nothing at the end of the file. A line that is
-    /// too long fills a block alone: see `is_overlong`. Throws InvalidInput for damaged gzip.
+    /// too long fills a block alone: see `is_overlong`. Throws InvalidInput for damaged data.
     void next(std::string& block);
 
     /// In place of `next`, for a file that is not text. Gives fewer `bytes` only at its end.
-    Size read(void* destination, Size bytes);
+    Size read(void* destination, Size bytes) { return bytes_->read(destination, bytes); }
 
     /// Bytes on disk, or 0 for a pipe.
-    [[nodiscard]] Size file_bytes() const { return file_bytes_; }
-    [[nodiscard]] Size file_bytes_read() const;
+    [[nodiscard]] Size file_bytes() const { return bytes_->file_bytes(); }
+    [[nodiscard]] Size file_bytes_read() const { return bytes_->file_bytes_read(); }
 
     /// The most text that a file of this size can hold.
-    [[nodiscard]] Size text_bytes_at_most() const;
+    [[nodiscard]] Size text_bytes_at_most() const { return bytes_->bytes_at_most(); }
 
 private:
-    std::filesystem::path path_;
-    std::string_view kind_;
-    std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
-    Size file_bytes_ = 0;
+    std::unique_ptr<ByteSource> bytes_;
     std::string unfinished_line_;
 };
 

@@ -1,4 +1,4 @@
-// Limits on text files, which docs/files.md lists. python/anysize/_limits.py has the Python
+// Limits on text files, which docs/files.md lists. python/anysize/_io/limits.py has the Python
 // readers'.
 #pragma once
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import atheris
 
-_LOADED_AT_FIRST_USE = ("_hdf5", "ct._files.hdf5", "sparse._libsvm", "sparse._smat")
+_LOADED_AT_FIRST_USE = ("_io.hdf5_contents", "ct._files.hdf5", "ct._files.matlab", "sparse._smat")
 _MOST_FILE_BYTES = 1 << 20
 
 

@@ -12,7 +12,7 @@ import scipy.sparse
 import tifffile
 from PIL import Image
 
-from anysize.dense._files.streams import compressed
+from anysize._io.streams import compressed
 
 MATRIX = np.array([[1.5, 0, 2], [0, 0, -3], [4, 5, 0], [0, 6, 7]])
 IMAGES = np.arange(1, 3 * 16 * 16 + 1, dtype=np.uint16).reshape(3, 16, 16)

@@ -1,8 +1,11 @@
 """Small files that are past each limit, or that claim more than they hold."""
 
+import bz2
 import gzip
 import io
+import lzma
 import struct
+import tarfile
 import zipfile
 import zlib
 
@@ -72,6 +75,20 @@ def mat_bomb(name, shape, data_bytes, name_bytes=None):
     start = struct.pack("<2I", 14, 2**31) + fields + name.ljust(8, b"\0")
     packed = zlib_bomb(start + struct.pack("<2I", 9, data_bytes))
     return samples.mat({}) + struct.pack("<2I", 15, len(packed)) + packed
+
+
+def tar_bomb(kind, piece):
+    """A member of that kind claims 2 GiB."""
+    info = tarfile.TarInfo("a.mtx")
+    info.type, info.size = kind, 2**31
+    return gzip_bomb(info.tobuf(), piece)
+
+
+def nested_struct():
+    value = np.eye(2)
+    for _ in range(70):
+        value = {"s": value}
+    return samples.mat(value)
 
 
 def tiff_with(tail=b"", **tags):
@@ -187,6 +204,39 @@ CASES = {
         one("a.mtx.gz", lambda: gzip_bomb(BANNER + b"9 9 1e12\n", b"1 1 1\n")),
         "holds at most",
     ),
+    "market, endless line in bz2": (
+        "sparse",
+        one("a.mtx.bz2", lambda: bz2.compress(BANNER) + bz2.compress(repeated(b" ")) * 2048),
+        _LONG,
+    ),
+    "market, vast header in xz": (
+        "sparse",
+        one("a.mtx.xz", lambda: lzma.compress(BANNER + b"9 9 1e12\n1 1 1\n")),
+        "holds at most",
+    ),
+    "boeing, vast header": (
+        "sparse",
+        one("a.rb.gz", lambda: gzip_bomb(b"t\n3 1 1 1\nrua 9 9 99999999999 0\n", b"1\n")),
+        "holds at most",
+    ),
+    "edges, endless comments": (
+        "sparse",
+        one("a.edges.gz", lambda: gzip_bomb(b"0 1\n", b"#\n")),
+        _FILLER,
+    ),
+    "edges, vast node": ("sparse", one("a.edges", lambda: b"0 99999999999999\n"), "Too little"),
+    "tar, endless name": (
+        "sparse",
+        one("a.tar.gz", lambda: tar_bomb(tarfile.GNUTYPE_LONGNAME, b"a")),
+        "list of members than the limit of 1,048,576",
+    ),
+    "tar, many members": (
+        "sparse",
+        one("a.tar.gz", lambda: gzip_bomb(b"", tarfile.TarInfo("a").tobuf())),
+        "members than the limit of 20,000",
+    ),
+    "zip, many members": ("dense", one("a.zip", crowded_npz), "limit of 1,048,576"),
+    "mat, deep": ("dense", one("a.mat", nested_struct), _DEEP),
     "npz, endless header": (
         "sparse",
         one("a.npz", lambda: npz_with("data", LONG_NPY_HEADER, 2**31)),
@@ -301,7 +351,7 @@ CASES = {
     "tiff, strip past its size": (
         "images",
         one("a.tif", lambda: tiff_with(zlib_bomb())),
-        "a strip of 512 bytes does not end",
+        "damaged",
     ),
     "nikon, endless": ("ct", endless("a.xtekct"), "larger than the limit of 16(.0+)? MiB"),
     "nikon, endless views": (

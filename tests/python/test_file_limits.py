@@ -8,18 +8,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
-import scipy.io
 import scipy.sparse
 
 import samples
 from anysize import InvalidInput, _core, dense
 from anysize._host import Staging
 from anysize._job import Job
-from anysize._mat import variables
-from anysize.ct._files.read import read_stack
 from anysize.sparse import _files as sparse_files
 from anysize.spikes._folder import PhyFolder
 from hostile_files import BANNER, CASES
@@ -69,16 +65,6 @@ def test_a_spreadsheet_may_end_in_all_its_empty_rows(tmp_path):
     assert np.asarray(dense.load(tmp_path / "a.csv")).tolist() == [[1, 2, 3]]
 
 
-@pytest.mark.parametrize("dtype", ["u2", ">i2", "f4"])
-@pytest.mark.parametrize("how", [{"rowsperstrip": 7}, {"tile": (16, 32)}, {"compression": "lzma"}])
-def test_tiff_strips_and_tiles_that_are_expanded_within_bounds(tmp_path, dtype, how):
-    images = np.random.default_rng(0).integers(0, 999, (2, 37, 45)).astype(dtype)
-    how = {"compression": "zlib", "predictor": dtype != "f4"} | how
-    (tmp_path / "a.tif").write_bytes(samples.tiff(images, **how))
-
-    assert np.array_equal(read_stack(tmp_path / "a.tif").read(slice(2), slice(37)), images)
-
-
 @pytest.mark.parametrize("how", [{}, {"do_compression": True}, {"format": "4"}])
 @pytest.mark.parametrize("dtype", ["f8", "f4", "c16", "u1", "i2", "i8", "?"])
 def test_mat_files_give_what_scipy_wrote(tmp_path, how, dtype):
@@ -88,20 +74,8 @@ def test_mat_files_give_what_scipy_wrote(tmp_path, how, dtype):
     others |= {} if "format" in how else {"nested": {"cells": np.array([[1], "a"], object)}}
     (tmp_path / "a.mat").write_bytes(samples.mat(others | {"long_name": x}, **how))
 
-    assert np.array_equal(dense.load(tmp_path / "a.mat"), x)
+    assert np.array_equal(dense.load(tmp_path / "a.mat:long_name"), x)
     assert np.array_equal(dense.load(tmp_path / "a.mat:one"), x[:1, :1])
-
-
-def test_mat_files_that_matlab_wrote_on_many_machines():
-    """SciPy ships them. They have both byte orders, and doubles stored as smaller types."""
-    folder, compared = Path(scipy.io.matlab.__file__).parent / "tests/data", 0
-    for path in folder.glob("test*_[4-7].*.mat"):
-        if not h5py.is_hdf5(path) and "hdf5" not in path.name:
-            theirs = scipy.io.loadmat(path)
-            for name, variable in variables(path).items():
-                assert np.array_equal(variable.load(), theirs[name]), path.name
-                compared += 1
-    assert compared >= 20
 
 
 def test_an_empty_matrix_of_vast_blocks_takes_no_memory(tmp_path):

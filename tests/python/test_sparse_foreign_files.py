@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse as sp
 
 import anysize
-from anysize.dense._files.streams import compressed
+from anysize._io.streams import compressed
 from anysize.sparse import load, multiply
 from sparse_support import assert_same, random_csr, reference
 
@@ -120,7 +120,7 @@ def test_libsvm_as_it_is_saved(tmp_path, name, content):
         ("x.svm", "1 1:2\n1 -4:1\n", "line 2: '-4:1'"),
         ("x.svm", "1 1:2 1:3\n", "line 1: an index is given twice"),
         ("x.svm", TEXT.encode("utf-16"), "UTF-8"),
-        ("x.svm.bz2", bz2.compress(TEXT.encode()), "Decompress"),
+        ("x.svm.bz2", bz2.compress(TEXT.encode())[:-9], "truncated"),
         ("x.svm.gz", gzip.compress(TEXT.encode())[:-9], "truncated"),
     ],
     ids=range(9),

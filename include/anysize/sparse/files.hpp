@@ -14,6 +14,13 @@ namespace anysize::sparse {
 /// complex128, and repeated entries add. Throws InvalidInput with the file, line and cause.
 Csr read_matrix_market(const std::filesystem::path& path, const Options& options = {});
 
+/// Likewise reads Rutherford-Boeing or Harwell-Boeing, assembled or as square elements.
+Csr read_rutherford_boeing(const std::filesystem::path& path, const Options& options = {});
+
+/// Likewise reads a graph's edges, as the square matrix whose entry (source, target) is the weight,
+/// or 1. Node k is row k. The comments of SNAP and KONECT are obeyed.
+Csr read_edge_list(const std::filesystem::path& path, const Options& options = {});
+
 /// Builds a matrix from coordinates in host memory, in any order. Repeated entries add. Throws
 /// InvalidInput for an index out of range. If `values.data` is null, so is the result's.
 Csr from_coordinates(Size rows, Size cols, const View& row_indices, const View& column_indices,

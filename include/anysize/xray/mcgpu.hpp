@@ -47,8 +47,9 @@ struct Input {
 };
 
 /// Reads an `.in` file and those that it names, which are looked for beside it and then in the
-/// working folder, as named and then with `.gz` added. A phantom beyond the host budget spills.
-/// For a plan, only its header is read, and its tensors have no memory.
+/// working folder, as named and then with `.gz`, `.bz2`, `.xz`, `.zst` or `.zip` added. A phantom
+/// beyond the host budget spills. For a plan, only its header is read, and its tensors have no
+/// memory.
 Input read_input(const std::filesystem::path& path, bool plan_only = false,
                  const Options& options = {});
 

@@ -13,6 +13,7 @@ from anysize._errors import InvalidInput
 from anysize._job import Job, last_run
 
 if TYPE_CHECKING:
+    from anysize._io.columns import Chooser
     from anysize.dense._folder import ArrayFolder
 
 app = typer.Typer()
@@ -34,7 +35,7 @@ class Precision(str, enum.Enum):
     tf32 = "tf32"
 
 
-_FORMATS = ".npy, HDF5, MAT, CSV, TSV, LibSVM, IDX or BIDMat"
+_FORMATS = ".npy, .npz, HDF5, MAT, CSV, TSV, LibSVM, IDX or BIDMat"
 Inputs = Annotated[
     list[Path], typer.Argument(metavar="X...", help=f"{_FORMATS} files, read as one matrix.")
 ]
@@ -49,6 +50,17 @@ Header = Annotated[
         "--header/--no-header", help="Whether a table starts with one, if that is unclear."
     ),
 ]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="LIST", help="A table's columns to use: names, or numbers such as 2-5."),
+]
+Drop = Annotated[list[str] | None, typer.Option(metavar="LIST", help="Those to leave out.")]
+
+
+def _chooser(columns: list[str] | None, drop: list[str] | None, matches: bool = True) -> "Chooser":
+    from anysize._io.columns import Chooser
+
+    return Chooser(columns or None, drop, matches)
 
 
 def _count(text: str) -> Any:
@@ -74,6 +86,8 @@ def multiply(
         Precision, flag("tf32 is quicker, with 10 bits of mantissa.")
     ] = Precision.full,
     header: Header = None,
+    columns: Columns = None,
+    drop: Drop = None,
 ) -> Outcome:
     """Multiply A by B, and stream the product to a file."""
     from anysize._tensors import from_numpy
@@ -83,7 +97,8 @@ def multiply(
 
     job = writing_to(output, job)
     file = MatrixFile(output) if output else None
-    left, right = read([[a], [b]], job, header=header)
+    chooser = _chooser(columns, drop, matches=transpose_b and not transpose_a)
+    left, right = read([[a], [b]], job, None, header, chooser)
     first, second = (
         from_numpy(x.T if turn else x) for x, turn in ((left, transpose_a), (right, transpose_b))
     )
@@ -107,12 +122,16 @@ def _folder(output: Path | None, arrays: str, picture: str) -> "ArrayFolder | No
 
 
 def _read(
-    job: Job, groups: list[list[Path]], points: Points | None, header: bool | None
+    job: Job,
+    groups: list[list[Path]],
+    points: Points | None,
+    header: bool | None,
+    chooser: "Chooser",
 ) -> tuple[list[Any], list[tuple[str, str]]]:
     """Reads each group of files, and describes the first."""
     from anysize.dense._files.read import read
 
-    matrices = read(groups, job, points.value if points else "format", header)
+    matrices = read(groups, job, points.value if points else "format", header, chooser)
     count, dimension = matrices[0].shape
     return matrices, [("Points", f"{count:,} of dimension {dimension:,}, {matrices[0].dtype}")]
 
@@ -129,6 +148,8 @@ def kmeans(
     tolerance: Annotated[float, flag("Stop when centres move less than this.")] = 1e-4,
     points: Layout = None,
     header: Header = None,
+    columns: Columns = None,
+    drop: Drop = None,
 ) -> Outcome:
     """Group points into K clusters: centers.npy, labels.npy, inertia.npy and a picture."""
     from anysize import dense
@@ -137,8 +158,9 @@ def kmeans(
 
     job = writing_to(output, job)
     folder = _folder(output, "centers labels inertia", "kmeans")
-    (data,), facts = _read(job, [x], points, header)
-    start = read([[init]], job, "format")[0] if init else None
+    (data,), facts = _read(job, [x], points, header, chooser := _chooser(columns, drop))
+    chooser.stop_choosing()
+    start = read([[init]], job, "format", None, chooser)[0] if init else None
     how: dict[str, Any] = {
         "seed": seed,
         "init": start,
@@ -171,6 +193,8 @@ def knn(
     metric: Annotated[Metric, flag("What is near.")] = Metric.euclidean,
     points: Layout = None,
     header: Header = None,
+    columns: Columns = None,
+    drop: Drop = None,
 ) -> Outcome:
     """Find each query's K nearest points: distances.npy, indices.npy and a picture."""
     from anysize import dense
@@ -178,7 +202,7 @@ def knn(
 
     job = writing_to(output, job)
     folder = _folder(output, "distances indices", "knn")
-    (data, asked), facts = _read(job, [x, queries or x], points, header)
+    (data, asked), facts = _read(job, [x, queries or x], points, header, _chooser(columns, drop))
     facts.append(("Queries", f"{len(asked):,}" + ", the points themselves" * (not queries)))
     found = dense.knn(data, asked, k, metric=metric.value, **job.long_keywords)
     if job.plan_only or folder is None:
@@ -196,6 +220,8 @@ def pca(
     output: Folder = None,
     points: Layout = None,
     header: Header = None,
+    columns: Columns = None,
+    drop: Drop = None,
 ) -> Outcome:
     """Find K principal axes: components.npy, explained_variance.npy, mean.npy, transform.npy."""
     from anysize import dense
@@ -206,7 +232,7 @@ def pca(
         raise InvalidInput("A PCA cannot be shared among ranks. Run it on one, without --mpi.")
     job = writing_to(output, job)
     folder = _folder(output, "components explained_variance mean transform", "pca")
-    (data,), facts = _read(job, [x], points, header)
+    (data,), facts = _read(job, [x], points, header, _chooser(columns, drop))
     found = dense.pca(data, k, **job.long_keywords)
     if job.plan_only or folder is None:
         return Outcome(found, facts)

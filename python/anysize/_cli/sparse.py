@@ -22,7 +22,7 @@ def _filter(name: str, text: str, metavar: str | None = None) -> Any:
 
 
 Left = Annotated[
-    Path, typer.Argument(metavar="A", help="An .mtx, .mtx.gz, SciPy .npz, .smat or LibSVM file.")
+    Path, typer.Argument(metavar="A", help="An .mtx, .npz, .mat, .rb, .smat, LibSVM or edge file.")
 ]
 Right = Annotated[Path | None, typer.Argument(metavar="B", help="Likewise; by default A.")]
 Mask = Annotated[Path | None, _filter("--mask", "Only those that this matrix stores.", "FILE")]

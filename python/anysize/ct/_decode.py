@@ -2,8 +2,9 @@
 
 import collections
 import dataclasses
+import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._files import Spool
+from anysize._io.spool import Spool
 from anysize._job import Job
 from anysize.ct._files.read import read_stack
 from anysize.ct._files.stack import Stack
@@ -25,8 +26,11 @@ _BLOCK_BYTES = 4 << 20
 _MOST_BLOCK_BYTES = 512 << 20
 # A block is held as it is stored, as floats, and corrected.
 _COPIES = 3
-# Of the host budget, the blocks in flight take one such share, and the result may take another.
+# Of the host budget, the blocks in flight take one such share, the result may take another, and
+# so may images that are held as they are stored.
 _SHARES = 3
+# To expand this share of the chunks twice costs less than to hold them.
+_FEW = 0.25
 
 
 class Calibration(NamedTuple):
@@ -60,31 +64,63 @@ def require_scratch(shape: tuple[int, ...], job: Job) -> None:
         _spool(job).require_room(math.prod(shape) * _FLOAT.itemsize)
 
 
+def _image_bytes(stack: Stack, rows: slice) -> int:
+    return int(rows.stop - rows.start) * stack.shape[2] * _FLOAT.itemsize
+
+
+def _must_hold(stack: Stack, rows: slice, job: Job) -> bool:
+    """Whether the images of a chunk are too many for a block, or are shared with another stack."""
+    if stack.packed is None or (depth := stack.packed.chunks[0]) == 1:
+        return False
+    most = max(min(_share(job) // _COPIES, _MOST_BLOCK_BYTES), _BLOCK_BYTES)
+    return depth * _image_bytes(stack, rows) > most or depth > _FEW * stack.packed.shape[0]
+
+
+def prepare(stack: Stack, passes: Sequence[slice], job: Job) -> None:
+    """Comes before several passes over rows, and expands them once if that spares work."""
+    if (packed := stack.packed) is None:
+        return
+    rows = slice(min(part.start for part in passes), max(part.stop for part in passes))
+    height = packed.chunks[1]
+
+    def bands(part: slice) -> int:
+        return int((part.stop - 1) // height - part.start // height + 1)
+
+    size = packed.shape[0] * (rows.stop - rows.start) * packed.shape[2] * packed.dtype.itemsize
+    spares_work = sum(map(bands, passes)) > (1 + _FEW) * bands(rows)
+    if spares_work and (size <= _share(job) or _must_hold(stack, rows, job)):
+        packed.hold(rows, job, _share(job))
+
+
 def _in_blocks(
     stack: Stack, rows: slice, job: Job, stage: str, work: Callable[[Floats, slice], Any]
 ) -> Iterator[Any]:
     """What `work` makes of each block of images, in order. It may overwrite the block."""
-    image_bytes = (rows.stop - rows.start) * stack.shape[2] * _FLOAT.itemsize
-    room = _share(job) // _COPIES
-    # Whole chunks, where they are small enough, so that none is decompressed twice.
-    step = max(1, min(stack.chunk, max(min(room, _MOST_BLOCK_BYTES), _BLOCK_BYTES) // image_bytes))
+    image_bytes, room, step = _image_bytes(stack, rows), _share(job) // _COPIES, 1
+    if stack.packed and _must_hold(stack, rows, job):
+        stack.packed.hold(rows, job, _share(job))
+    if stack.packed and not stack.packed.holds(rows):
+        step = stack.packed.chunks[0]
     whole_bytes = math.prod(stack.shape[1:]) * _FLOAT.itemsize
     step *= max(1, _BLOCK_BYTES // (step * whole_bytes))
     workers = max(1, min(_core.thread_count(), room // max(step * image_bytes, whole_bytes)))
 
-    def task(first: int) -> Any:
-        images = slice(first, min(first + step, len(stack)))
+    # Blocks end where chunks do.
+    places = np.arange(len(stack)) if stack.places is None else stack.places
+    cuts = [0, *(np.flatnonzero(np.diff(places // step)) + 1).tolist(), len(stack)]
+
+    def task(images: slice) -> Any:
         with np.errstate(over="ignore"):
             return work(np.array(stack.read(images, rows), _FLOAT, order="C"), images)
 
     pending: collections.deque[Future[Any]] = collections.deque()
     with ThreadPoolExecutor(workers) as pool:
-        for first in range(0, len(stack), step):
+        for first, end in itertools.pairwise(cuts):
             if job.progress:
                 job.progress(stage, first, len(stack))
             if len(pending) == workers:
                 yield pending.popleft().result()
-            pending.append(pool.submit(task, first))
+            pending.append(pool.submit(task, slice(first, end)))
         while pending:
             yield pending.popleft().result()
 

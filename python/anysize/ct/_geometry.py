@@ -13,8 +13,8 @@ from anysize import _core
 from anysize._checks import index_of
 from anysize._errors import InvalidInput
 from anysize._inputs import note_input, watching_files
+from anysize._io.limits import read_json
 from anysize._job import PathLike, to_path
-from anysize._limits import read_json
 from anysize._tensors import to_numpy
 
 Mode = Literal["cone", "fan", "parallel"]

@@ -14,7 +14,7 @@ from anysize._errors import InvalidInput
 from anysize._inputs import watching_files
 from anysize._job import Job, PathLike, ProgressFunction, is_path, make_job, to_path
 from anysize._tensors import from_numpy
-from anysize.ct._decode import Calibration, Floats, as_it_is, decode, require_scratch
+from anysize.ct._decode import Calibration, Floats, as_it_is, decode, prepare, require_scratch
 from anysize.ct._files.read import read_scan, read_stack
 from anysize.ct._files.stack import RawScan, Stack, as_sinogram, mapped_stack
 from anysize.ct._geometry import Geometry, to_core
@@ -79,7 +79,7 @@ def _field(given: Any, found: Stack | float | None, name: str, images: Stack) ->
     """A flat or a dark, as a stack or a level."""
     field: Any = found if given is None else given
     if is_path(field):
-        field = read_stack(to_path(field, name))
+        field = read_stack(to_path(field, name), images.shape[1:])
     elif _is_number(field) and math.isfinite(field):
         return float(field)
     elif isinstance(field, np.ndarray):
@@ -195,14 +195,24 @@ class Loader:
     def calibrate(self, job: Job) -> None:
         """Finds what the files leave out, which may widen the volume. It comes before `read`."""
         self.require_room(job)
+        images, passes = self.raw.images, [self.select()[1]]
+        finds_centre = self.centre == "auto" or (self.centre is None and not self.raw.has_centre)
+        if finds_centre:
+            passes.append(slice(*_core.ct_central_rows(to_core(self.whole))))
+        if self.needs_level and images.packed and 4 * images.packed.chunks[0] > len(images):
+            passes.append(slice(0, images.shape[1]))  # The first view costs much of a pass.
+        prepare(images, passes, job)
         if self.needs_level:
             self._estimate_level()
-        if self.centre == "auto" or (self.centre is None and not self.raw.has_centre):
+        if finds_centre:
             self._find_centre(job)
 
     def read(self, job: Job) -> Scan:
         geometry, rows, binning = self.select()
         projections, dead, unlit = decode(self.raw.images, self.calibration, rows, binning, job)
+        for stack in self.raw.images, *self.calibration:
+            if isinstance(stack, Stack) and stack.packed:
+                stack.packed.release()
         if self.ring_width:
             _core.ct_remove_rings(from_numpy(projections), self.ring_width, job)
         scan = Scan((projections, geometry))
@@ -256,7 +266,7 @@ def open_scan(
     else:
         if not isinstance(geometry, Geometry):
             geometry = Geometry.load(to_path(geometry, "geometry"))
-        raw = read_scan(path, geometry.views)
+        raw = read_scan(path, scan_shape(geometry))
     whole = _geometry_of(raw, geometry)
 
     calibration = Calibration(
@@ -303,7 +313,7 @@ def load(
     ----------
     path
         Data Exchange or NXtomo HDF5; a Nikon .xtekct file or a SkyScan log, or their folder; or,
-        with `geometry`, a TIFF file, a folder of them, .npy or plain HDF5.
+        with `geometry`, a TIFF file, a folder of them, .npy, MAT or plain HDF5.
     geometry
         A geometry or its JSON file, in place of the scan's own.
     flat, dark

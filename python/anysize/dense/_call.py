@@ -1,18 +1,26 @@
 """A call of the dense engine, whose operands may be files."""
 
+import functools
 from typing import Any
 
 from anysize import _call, _core
+from anysize._io.columns import Chooser
 from anysize._job import is_path, to_path
 from anysize._tensors import ArrayBase, to_tensor
 from anysize.dense._files.read import read
 
 
 class Call(_call.Call):
+    @functools.cached_property
+    def _chooser(self) -> Chooser:
+        """The call's tables of points have the same features."""
+        return Chooser()
+
     def tensor(self, value: Any, name: str, *, as_points: bool = False) -> _core.Tensor:
         """A path is read. With `as_points`, a format whose points are columns is transposed."""
         if isinstance(value, ArrayBase):
             return value._tensor
         if is_path(value):
-            value = read([[to_path(value, name)]], self.job, "format" if as_points else None)[0]
+            how: Any = ("format", None, self._chooser) if as_points else ()
+            value = read([[to_path(value, name)]], self.job, *how)[0]
         return to_tensor(value, name, self.job)

@@ -7,14 +7,12 @@ import numbers
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from anysize import _core
 from anysize._checks import LARGEST_SIZE, to_integer
 from anysize._errors import DoesNotFit, InvalidInput
 from anysize._inputs import watching_files
 from anysize._job import JobKeywords, is_path, plannable
-from anysize._tensors import ArrayBase
+from anysize._tensors import ArrayBase, is_read_only
 from anysize.dense._arguments import is_weak, number_tensor, to_axis, to_integers, to_type
 from anysize.dense._call import Call
 
@@ -39,7 +37,7 @@ def placed(data: Any, dtype: Any, keywords: JobKeywords, *, copies_arrays: bool)
     if isinstance(data, ArrayBase):
         stays, read_only = not copies_arrays, data._read_only
     else:
-        read_only = is_path(data) or (isinstance(data, np.ndarray) and not data.flags.writeable)
+        read_only = is_path(data) or is_read_only(data)
         # A map that could be written is copied, or changing the array would change the user's file.
         is_safe_map = tensor.is_mapped and read_only
         stays = tensor.gpu is not None or (is_safe_map and _would_spill(tensor, call.settings))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._inputs import note_tensor, watching_files
+from anysize._io.columns import Choice, Chooser
 from anysize._job import Job, PathLike, ProgressFunction, is_path, make_job, to_path
 from anysize._tensors import copy_into, to_tensor
 from anysize.dense._files.read import read
@@ -22,15 +23,17 @@ def load(
     *,
     points: Literal["rows", "columns"] | None = None,
     header: bool | None = None,
+    columns: Choice = None,
+    drop: Choice = None,
     host_memory: int | str | None = None,
     scratch: PathLike | None = None,
     progress: ProgressFunction | None = None,
 ) -> NDArray[Any]:
-    """Reads .npy, HDF5, MAT, CSV, TSV, LibSVM, IDX or BIDMat files as one matrix, of any size.
+    """Reads .npy, .npz, HDF5, MAT, CSV, LibSVM, IDX or BIDMat files as one matrix, of any size.
 
     The result maps the file, read-only, if that can be used as it is; large ones that must be
-    decoded are mapped from `scratch`. Write "file.h5:name" to choose a dataset or a MATLAB
-    variable.
+    decoded are mapped from `scratch`. Write "file.h5:name" to choose a dataset, a MATLAB
+    variable or an archive's member. Tables are matched by the names of their columns.
 
     Parameters
     ----------
@@ -40,12 +43,16 @@ def load(
         How the files hold their points. If it is given, points come out as rows.
     header
         Whether a table's first row names its columns, if that is not evident.
+    columns, drop
+        A table's columns to keep, in that order, or to leave out: names and indices from 0, or text
+        as on the command line, such as "age,3-5", whose numbers count from 1.
     """
     if points not in (None, "rows", "columns"):
         raise InvalidInput(f"points is {points!r}. Give 'rows' or 'columns'.")
     names = path if isinstance(path, Sequence) and not is_path(path) and path else [path]
     job = make_job(host_memory=host_memory, scratch=scratch, progress=progress)
-    return read([[to_path(name, "path") for name in names]], job, points, header)[0]
+    paths = [to_path(name, "path") for name in names]
+    return read([paths], job, points, header, Chooser(columns, drop))[0]
 
 
 def fill_from(file: MatrixFile, matrix: _core.Tensor, job: Job) -> None:

@@ -173,7 +173,8 @@ def load(
 ) -> scipy.sparse.csr_array:
     """Reads a sparse matrix, with sorted columns and repeats added.
 
-    It takes `.mtx`, `.mtx.gz`, SciPy's `.npz`, BIDMat's `.smat` and `.sdmat`, and LibSVM's text.
+    It takes Matrix Market, SciPy's `.npz`, MAT, Rutherford-Boeing, lists of edges, BIDMat's `.smat`
+    and `.sdmat`, LibSVM's text, and the SuiteSparse collection's `.tar.gz`.
     Arrays beyond `host_memory` are mapped files in `scratch`, which go when the matrix does.
     """
     staging = Staging(make_job(host_memory=host_memory, scratch=scratch, progress=progress))

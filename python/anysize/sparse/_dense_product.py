@@ -23,7 +23,7 @@ def is_dense(value: object) -> bool:
         return True
     if is_instance(value, "torch", "Tensor"):
         return bool(value.layout == sys.modules["torch"].strided)  # type: ignore[attr-defined]
-    return hasattr(value, "__dlpack__")
+    return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
 
 
 class _Repeat(NamedTuple):

@@ -1,24 +1,21 @@
-"""Operands from files: the choice of reader, and the reader of SciPy's `.npz`.
+"""Operands from files: the choice of reader, and the reader of SciPy's `.npz`."""
 
-The readers that share the dense engine's streams are imported only for their own files.
-"""
-
-import io
 from collections.abc import Sequence
-from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._files import blamed_on
 from anysize._host import Staging
+from anysize._io import containers, npz, sparse_formats
+from anysize._io.blame import speaking_of
+from anysize._io.contents import Sparse
+from anysize._io.npz import Archive
 from anysize._job import Job
-from anysize._npz import Archive
-from anysize.sparse import _layouts
+from anysize.sparse import _layouts, _libsvm
 from anysize.sparse._layouts import Operand
 
 
@@ -63,51 +60,48 @@ def _read_npz(archive: Archive, staging: Staging) -> Operand:
     return _layouts.compressed(shape, layout == "csc", first, second, values, staging)
 
 
-def _format_of(path: Path, job: Job) -> Literal["npz", "market", "smat", "libsvm"]:
-    """By the name, or else by the first lines, which a pipe cannot give twice."""
-    name = path.name.lower()
-    if name.endswith(".npz"):
-        return "npz"
-    if name.endswith((".mtx", ".mtx.gz")):
-        return "market"
-    from anysize.dense._files import libsvm, streams
+def from_stored(path: Path, stored: Sparse, staging: Staging) -> Operand:
+    with speaking_of(path):
+        shape = _layouts.to_shape(stored.shape)
+        operand = _layouts.compressed(shape, True, *stored.load(staging), staging)
+        _core.csr_is_canonical(operand.matrix, staging.job)  # so that a bad index names this file
+    return operand
 
-    ending = streams.endings(path)[0]
-    if ending in (".bz2", ".xz", ".zip", ".zst"):
-        raise InvalidInput(f"'{path}' is compressed as {ending}. Decompress it, or use gzip.")
-    if ending in (".smat", ".sdmat"):
-        return "smat"
-    with suppress(InvalidInput):  # What is not text is left to Matrix Market's reader.
-        if ending in libsvm.ENDINGS or (path.is_file() and libsvm.is_likely(path, job)):
-            return "libsvm"
-    return "market"
+
+def _format_of(path: Path, job: Job) -> str:
+    """Matrix Market's reader says what is wrong with a file of no known format."""
+    return sparse_formats.format_of(path, job, with_edges=True) or "market"
 
 
 def read_alike(paths: Sequence[Path], stagings: Sequence[Staging]) -> list[Operand]:
     """Files whose columns mean the same. LibSVM's state no width, so they get a common one."""
     if all(_format_of(path, stagings[0].job) == "libsvm" for path in paths):
-        from anysize.sparse import _libsvm
-
         return _libsvm.read(paths, stagings)
     return [read(path, staging) for path, staging in zip(paths, stagings, strict=True)]
 
 
 def read(path: Path, staging: Staging) -> Operand:
     kind = _format_of(path, staging.job)
-    if kind == "market":
-        return Operand(_core.csr_read_matrix_market(path, staging.rest()))
     if kind == "libsvm":
-        from anysize.sparse import _libsvm
-
         return _libsvm.read([path], [staging])[0]
     if kind == "smat":
         from anysize.sparse import _smat
 
         return _smat.read(path, staging)
-    with blamed_on(path):
-        file = io.FileIO(path)
-    try:
-        with closing(Archive(file)) as archive:
+    if kind == "npz":
+        containers.require_plain(path)
+        with npz.opened(path) as archive:
             return _read_npz(archive, staging)
-    except InvalidInput as error:
-        raise InvalidInput(f"Cannot use '{path}'. {error}") from None
+    if kind == "container":
+        if not isinstance(stored := containers.array_in(path), Sparse):
+            raise InvalidInput(
+                f"'{path}' gives a dense array of the shape {stored.shape}. Save it as a sparse "
+                "matrix, or use the dense engine."
+            )
+        return from_stored(path, stored, staging)
+    readers = {
+        "market": _core.csr_read_matrix_market,
+        "boeing": _core.csr_read_boeing,
+        "edges": _core.csr_read_edges,
+    }
+    return Operand(readers[kind](path, staging.rest()))

@@ -11,7 +11,7 @@ import numpy as np
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._host import Staging
-from anysize.dense._files import libsvm
+from anysize._io import libsvm
 from anysize.sparse import _layouts
 from anysize.sparse._layouts import Operand
 

@@ -9,8 +9,9 @@ from numpy.typing import DTypeLike, NDArray
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._host import Staging
+from anysize._io.blame import speaking_of
+from anysize._io.streams import reading, require_room_for
 from anysize.dense._files.binary import BIDMAT_HEADER
-from anysize.dense._files.streams import reading, require_room_for
 from anysize.sparse import _layouts
 from anysize.sparse._layouts import Operand
 
@@ -46,7 +47,7 @@ def _read(path: Path, stream: IO[bytes], staging: Staging) -> Operand:
     if code not in _TYPES:
         raise InvalidInput(
             f"Its type code is {code}, and BIDMat's sparse matrices have 231, 241, 331 or 341. If "
-            "it is compressed, end its name in .gz or .lz4; if it is text, make it Matrix Market."
+            "it is compressed, end its name in .gz or the like. Save text as Matrix Market."
         )
     if min(height, width, entries) < 0:
         raise InvalidInput(f"Its header is damaged: {height} x {width}, with {entries} entries.")
@@ -73,8 +74,5 @@ def _read(path: Path, stream: IO[bytes], staging: Staging) -> Operand:
 
 
 def read(path: Path, staging: Staging) -> Operand:
-    with reading(path) as stream:
-        try:
-            return _read(path, stream, staging)
-        except InvalidInput as error:
-            raise InvalidInput(f"Cannot use '{path}'. {error}") from None
+    with reading(path) as stream, speaking_of(path):
+        return _read(path, stream, staging)

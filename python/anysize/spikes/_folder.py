@@ -15,9 +15,9 @@ import numpy as np
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._folder_change import locked
+from anysize._io.limits import MOST_TEXT_BYTES, read_json
 from anysize._job import Job
 from anysize._layouts import Layout, map_array, npy_header
-from anysize._limits import MOST_TEXT_BYTES, read_json
 from anysize._outputs import ResultFolder
 from anysize._tensors import from_numpy
 from anysize.spikes import _phy

@@ -11,18 +11,18 @@ import numpy as np
 
 from anysize._checks import to_natural, to_real
 from anysize._errors import InvalidInput
-from anysize._files import HDF5_ENDINGS
+from anysize._io.names import ARCHIVE_ENDINGS, COMPRESSIONS, CONTAINER_ENDINGS
+from anysize._io.npy import map_npy
 from anysize._job import is_path, to_path
-from anysize._npy import map_npy
 from anysize.spikes import _openephys, _spikeglx
 from anysize.spikes._probe import MOST_UNPLACED, Probe, listed, unplaced
 from anysize.spikes._probe_files import to_probe
 from anysize.spikes._recording import Recording, counts_that_divide, file_size, joined, map_samples
 
 _OTHER_FORMATS = (
-    *(".cbin", ".continuous", ".csv", ".gz", ".json", ".mat", ".mda", ".ncs", ".npz", ".ns5"),
-    *(".ns6", ".nwb", ".pl2", ".plx", ".prb", ".rec", ".rhd", ".rhs", ".txt", ".wav", ".zip"),
-    *HDF5_ENDINGS,
+    *(".cbin", ".continuous", ".csv", ".json", ".mda", ".ncs", ".ns5", ".ns6", ".nwb", ".pl2"),
+    *(".plx", ".prb", ".rec", ".rhd", ".rhs", ".txt", ".wav"),
+    *(ARCHIVE_ENDINGS + COMPRESSIONS + CONTAINER_ENDINGS),
 )
 # From an Open Ephys session down to a recording, or from a SpikeGLX run down to a probe.
 _FOLDER_DEPTH = 4

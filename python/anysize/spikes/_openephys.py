@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 import numpy as np
 
 from anysize._errors import InvalidInput
-from anysize._files import blamed_on
-from anysize._limits import MOST_XML_ITEMS, require_at_most, require_shallow
-from anysize._npy import map_npy
+from anysize._io.blame import blamed_on
+from anysize._io.limits import MOST_XML_ITEMS, require_at_most, require_shallow
+from anysize._io.npy import map_npy
 from anysize.spikes._probe import Probe, listed
 from anysize.spikes._recording import Recording, map_samples
 from anysize.spikes._text import read_json, read_text

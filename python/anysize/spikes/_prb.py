@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from anysize._errors import InvalidInput
-from anysize._limits import MOST_NESTING, MOST_PRB_STEPS, too_deep
+from anysize._io.limits import MOST_NESTING, MOST_PRB_STEPS, too_deep
 
 # A step is one element of a list. Interpreting a node, and parsing a token, take this many.
 _NODE_STEPS, _TOKEN_STEPS = 5, 10

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
-from anysize._files import blamed_on
 from anysize._inputs import watching_files
-from anysize._job import PathLike, is_path, to_path
-from anysize._limits import MOST_CHANNELS, MOST_OBJECTS, MOST_PRB_BYTES, require_at_most
-from anysize._mat import variables
+from anysize._io import containers, mat
+from anysize._io.blame import blamed_on
+from anysize._io.contents import Dense
+from anysize._io.limits import MOST_CHANNELS, MOST_OBJECTS, MOST_PRB_BYTES, require_at_most
+from anysize._job import Job, PathLike, is_path, to_path
 from anysize.spikes import _spikeglx
 from anysize.spikes._prb import values_of
 from anysize.spikes._probe import MOST_UNPLACED, Probe, listed, numbers, unplaced, whole_numbers
@@ -129,22 +130,21 @@ def _read_json(path: Path) -> Probe:
 
 def _read_mat(path: Path) -> Probe:
     """Other variables are left unread."""
-    import h5py
-
-    from anysize._hdf5 import blamed_on_hdf5, read_small
-
     fields = {}
-    if h5py.is_hdf5(path):
-        with blamed_on_hdf5(path), h5py.File(path) as file:
+    if containers.is_hdf5_inside(path):
+        from anysize._io import hdf5
+
+        with hdf5.blamed_on_hdf5(path), hdf5.open_file(path) as file:
             require_at_most(len(file), MOST_OBJECTS, "variables")
             for name in (name for name in file if name.lower() in _KILOSORT_NAMES):
-                if isinstance(item := file.get(name), h5py.Dataset) and item.dtype.kind in "biuf":
-                    fields[name] = read_small(item, MOST_CHANNELS)
+                item = hdf5.dataset_at(file, name)
+                if item is not None and item.dtype.kind in "biuf":
+                    fields[name] = hdf5.read_small(item, MOST_CHANNELS)
     else:
-        for name, variable in variables(path).items():
-            if name.lower() in _KILOSORT_NAMES:
-                require_at_most(math.prod(variable.shape), MOST_CHANNELS, f"values in '{name}'")
-                fields[name] = variable.load()
+        for name, array in mat.contents(path, "chanMap").items():
+            if name.lower() in _KILOSORT_NAMES and isinstance(array, Dense):
+                require_at_most(math.prod(array.shape), MOST_CHANNELS, f"values in '{name}'")
+                fields[name] = array.load(Job(), array.dtype)
     return _kilosort(fields, 1)
 
 

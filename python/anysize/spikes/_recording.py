@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._files import blamed_on
+from anysize._io.blame import blamed_on
 from anysize._tensors import from_numpy
 from anysize.spikes._probe import Probe, listed
 

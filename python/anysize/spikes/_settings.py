@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from anysize import _core
 from anysize._checks import member, to_real
 from anysize._errors import InvalidInput
+from anysize._io.limits import MOST_CHANNELS, read_json
+from anysize._io.npy import map_npy
 from anysize._job import is_path, to_path
-from anysize._limits import MOST_CHANNELS, read_json
-from anysize._npy import map_npy
 from anysize._tensors import from_numpy
 from anysize.spikes._probe import Probe, listed, on_shanks, whole_numbers
 from anysize.spikes._recording import Recording

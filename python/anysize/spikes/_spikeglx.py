@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from anysize._errors import InvalidInput
-from anysize._limits import MOST_CHANNELS
+from anysize._io.limits import MOST_CHANNELS
 from anysize.spikes._probe import Probe
 from anysize.spikes._recording import Recording, file_size, map_samples
 from anysize.spikes._text import read_lines

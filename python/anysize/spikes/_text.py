@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from anysize import _limits
 from anysize._errors import InvalidInput
-from anysize._files import blamed_on
+from anysize._io import limits
+from anysize._io.blame import blamed_on
 from anysize._job import is_path, to_path
 from anysize.spikes._probe import whole_numbers
 
@@ -30,9 +30,9 @@ _OTHER_UNIT = re.compile(
 )
 
 
-def read_text(path: Path, most: int = _limits.MOST_TEXT_BYTES) -> str:
+def read_text(path: Path, most: int = limits.MOST_TEXT_BYTES) -> str:
     with blamed_on(path):
-        text = _limits.read_text(path, most)
+        text = limits.read_text(path, most)
         if "\0" in text:
             raise ValueError("it is not UTF-8 text. Save it as that")
     return text
@@ -40,12 +40,12 @@ def read_text(path: Path, most: int = _limits.MOST_TEXT_BYTES) -> str:
 
 def read_lines(path: Path) -> list[str]:
     with blamed_on(path):
-        return _limits.lines_of(read_text(path))
+        return limits.lines_of(read_text(path))
 
 
 def read_json(path: Path) -> Any:
     with blamed_on(path):
-        return _limits.parse_json(read_text(path, _limits.MOST_JSON_BYTES))
+        return limits.parse_json(read_text(path, limits.MOST_JSON_BYTES))
 
 
 def to_numbers(value: Any, flag: str) -> list[int]:
@@ -57,7 +57,7 @@ def to_numbers(value: Any, flag: str) -> list[int]:
     for word in filter(None, re.split(r"[,;\s]+", re.sub(r"\s*-\s*", "-", value.strip("[] ")))):
         ends = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", word)
         span = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else range(0)
-        if not 0 < len(span) <= _limits.MOST_CHANNELS - len(found):
+        if not 0 < len(span) <= limits.MOST_CHANNELS - len(found):
             raise InvalidInput(f"{flag} has {word!r}. Give numbers from 0, such as 3,7,10-12.")
         found += span
     return found

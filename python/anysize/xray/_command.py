@@ -11,8 +11,8 @@ from typing import Any
 
 from anysize import _core
 from anysize._errors import InvalidInput
+from anysize._io.limits import read_json
 from anysize._job import Job, Report, combined, record
-from anysize._limits import read_json
 from anysize._outputs import ResultFolder
 from anysize.xray._mcgpu import read_input
 from anysize.xray._previews import dose_png, image_png

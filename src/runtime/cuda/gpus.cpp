@@ -182,6 +182,22 @@ void gpus::wait_for(void* stream) {
                 "waiting for the caller's stream");
 }
 
+int gpus::ready_on(const void* data, void* stream) {
+    if (const auto& problem = driver().problem) {
+        throw InvalidInput(problem->cause + " " + problem->remedy);
+    }
+    cudaPointerAttributes found{};
+    cuda::check(cudaPointerGetAttributes(&found, data), "looking up an operand");
+    if (found.type == cudaMemoryTypeUnregistered) {
+        throw InvalidInput("Its address is not in memory that CUDA knows. Check what made it.");
+    }
+    if (stream != nullptr) {
+        const cuda::UsingGpu scope(found.device);
+        wait_for(stream);
+    }
+    return found.type == cudaMemoryTypeHost ? on_host : found.device;
+}
+
 std::unique_ptr<Device> gpus::open(const DeviceSlot& slot, Monitor& monitor) {
     return std::make_unique<cuda::CudaDevice>(slot, monitor);
 }

@@ -1,41 +1,40 @@
 // Reads Matrix Market. Threads take turns to read a block, and parse their blocks side by side.
-// The entries go to lists that grow with what has been read, never with what the header promises.
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <optional>
 #include <vector>
 
 #include "anysize/sparse/files.hpp"
-#include "runtime/dispatch.hpp"
 #include "runtime/parse_blocks.hpp"
 #include "runtime/sizes.hpp"
 #include "runtime/text_limits.hpp"
-#include "sparse/files/assemble.hpp"
+#include "sparse/files/coordinate_lists.hpp"
 #include "sparse/files/market_syntax.hpp"
 #include "sparse/host_ops.hpp"
 
 namespace anysize::sparse {
 namespace {
 
-constexpr Size first_list_entries = Size{1} << 18;
-
 /// The entries read so far.
 class EntryLists {
 public:
     EntryLists(const MarketHeader& header, HostMemory& memory)
-        : header_(header), memory_(&memory), array_row_(first_array_row()) {}
+        : header_(header),
+          lists_(header.value_type(), header.entries, memory),
+          array_row_(first_array_row()) {
+        lists_.admit(std::max(header.rows, header.cols));
+    }
 
     void append(const MarketEntries& entries) {
         const Size width = header_.numbers == 2 ? 2 : 1;
         for (Size k = 0; k < entries.count; ++k) {
             const std::span value(entries.numbers.data() + (k * width), width);
             if (!header_.array) {
-                push(entries.rows[k], entries.columns[k], value);
+                lists_.push(entries.rows[k], entries.columns[k], value);
                 continue;
             }
             if (value.front() != 0 || value.back() != 0) {
-                push(array_row_, array_column_, value);
+                lists_.push(array_row_, array_column_, value);
             }
             if (++array_row_ == header_.rows) {
                 ++array_column_;
@@ -44,18 +43,9 @@ public:
         }
     }
 
-    [[nodiscard]] std::span<const Coordinates> lists() const { return lists_; }
-    [[nodiscard]] Size count() const { return count_; }
-    [[nodiscard]] Size above_diagonal() const { return above_; }
-    [[nodiscard]] Size below_diagonal() const { return below_; }
+    [[nodiscard]] const CoordinateLists& lists() const { return lists_; }
 
 private:
-    struct Storage {
-        Array rows;
-        Array columns;
-        Array values;
-    };
-
     [[nodiscard]] Size first_array_row() const {
         if (header_.symmetry == Symmetry::general) {
             return 0;
@@ -63,71 +53,11 @@ private:
         return array_column_ + (header_.symmetry == Symmetry::skew ? 1 : 0);
     }
 
-    void add_list() {
-        const Size size = std::min(header_.entries - count_, std::max(first_list_entries, count_));
-        const Type index = index_type_for(std::max(header_.rows, header_.cols));
-        const Storage& last = storage_.emplace_back(
-            Storage{memory_->allocate("the file's row indices", index, size),
-                    memory_->allocate("the file's column indices", index, size),
-                    memory_->allocate("the file's values", header_.value_type(), size)});
-        lists_.push_back({last.rows.view().slice(0, 0), last.columns.view().slice(0, 0),
-                          last.values.view().slice(0, 0)});
-        capacity_ += size;
-    }
-
-    void push(Size row, Size column, std::span<const double> value) {
-        if (count_ == capacity_) {
-            add_list();
-        }
-        const Storage& last = storage_.back();
-        Coordinates& list = lists_.back();
-        const Size k = list.rows.size;
-        with_index(list.rows.type, [&]<class Index>() {
-            last.rows.as<Index>()[k] = static_cast<Index>(row);
-            last.columns.as<Index>()[k] = static_cast<Index>(column);
-        });
-        double* const numbers = last.values.as<double>() + (k * std::ssize(value));
-        numbers[0] = value.front();
-        numbers[value.size() - 1] = value.back();
-        list.rows.size = list.columns.size = list.values.size = k + 1;
-        ++count_;
-        above_ += row < column ? 1 : 0;
-        below_ += row > column ? 1 : 0;
-    }
-
     MarketHeader header_;
-    HostMemory* memory_;
-    std::vector<Storage> storage_;
-    std::vector<Coordinates> lists_;
-    Size count_ = 0;
-    Size capacity_ = 0;
-    Size above_ = 0;
-    Size below_ = 0;
+    CoordinateLists lists_;
     Size array_column_ = 0;
     Size array_row_;
 };
-
-/// An entry (row, column) below the diagonal whose mirror image is stored too.
-template <class Index>
-std::optional<std::pair<Size, Size>> find_mirrored_pair(const Csr& matrix, Monitor& monitor) {
-    constexpr Size rows_per_poll = 256;
-    const auto columns_of = [&](Size row) {
-        const Index* offsets = matrix.offsets.as<Index>();
-        return std::span(matrix.columns.as<Index>() + offsets[row],
-                         offsets[row + 1] - offsets[row]);
-    };
-    for (Size row = 0; row < matrix.rows; ++row) {
-        for (const Size column : columns_of(row)) {
-            if (column < row && std::ranges::binary_search(columns_of(column), row)) {
-                return std::pair(row, column);
-            }
-        }
-        if (row % rows_per_poll == 0) {
-            monitor.poll();
-        }
-    }
-    return std::nullopt;
-}
 
 class MarketReader {
 public:
@@ -159,14 +89,10 @@ private:
         accept(first, entries);
         read_entries(entries);
 
-        Size count = entries.count();
         if (header_.symmetry != Symmetry::general) {
-            check_triangles(entries);
-            count += entries.above_diagonal() + entries.below_diagonal();
+            check_triangles(entries.lists());
         }
-        return group_by_row(
-            {header_.rows, header_.cols, count, header_.value_type(), true, header_.symmetry},
-            entries.lists(), memory_, monitor_);
+        return entries.lists().grouped(header_.rows, header_.cols, header_.symmetry, monitor_);
     }
 
     [[noreturn]] void throw_at(Size line, const SyntaxError& error) const {
@@ -220,14 +146,8 @@ private:
                 "{}. It is truncated, or the size line is wrong.",
                 name_, lines_, header_.entries, source_.file_bytes(), room));
         }
-        const Size index_bytes = size_of(index_type_for(std::max(header_.rows, header_.cols)));
-        if (header_.rows >= max_size / index_bytes) {
-            throw InvalidInput(
-                fmt::format("{}, line {}: no machine can hold {} rows. Correct the size line.",
-                            name_, lines_, header_.rows));
-        }
-        memory_.require_room(fmt::format("the offsets of the {} rows in {}", header_.rows, name_),
-                             (header_.rows + 1) * index_bytes);
+        require_room_for_rows(fmt::format("{}, line {}", name_, lines_), header_.rows, header_.cols,
+                              memory_);
     }
 
     /// Parses the block that follows those accepted, so its faults have known line numbers.
@@ -271,18 +191,8 @@ private:
 
     /// Entries may lie on either side of the diagonal. One that is listed on both could be meant
     /// to count once or twice.
-    void check_triangles(const EntryLists& entries) {
-        if (entries.above_diagonal() == 0 || entries.below_diagonal() == 0) {
-            return;
-        }
-        Csr listed =
-            group_by_row({header_.rows, header_.cols, entries.count(), Type::float64, false},
-                         entries.lists(), memory_, monitor_);
-        sort_rows(listed, memory_, monitor_);
-        const auto pair = with_index(listed.columns.type(), [&]<class Index>() {
-            return find_mirrored_pair<Index>(listed, monitor_);
-        });
-        if (pair) {
+    void check_triangles(const CoordinateLists& entries) {
+        if (const auto pair = entries.mirrors(header_.rows, monitor_).paired) {
             throw InvalidInput(
                 fmt::format("{0} lists both ({1}, {2}) and ({2}, {1}), but the banner's symmetry "
                             "makes one from "

@@ -54,16 +54,6 @@ T choose(std::string_view what, std::string_view word,
                                   word.empty() ? "missing" : quote(word), fmt::join(names, ", ")));
 }
 
-double parse_number(std::string_view field) {
-    if (const auto value = to_number(field)) {
-        return *value;
-    }
-    const bool comma = field.find(',') != std::string_view::npos;
-    throw SyntaxError(fmt::format("{} is not a number. {}", quote(field),
-                                  comma ? "Write decimals with a point, and no commas."
-                                        : "Write it like 2, -0.5 or 1.5e-3."));
-}
-
 /// Also reads 1e+05 and 7.0, which R and NumPy write for whole numbers.
 Size parse_whole(std::string_view what, std::string_view field) {
     Size whole = 0;
@@ -77,14 +67,6 @@ Size parse_whole(std::string_view what, std::string_view field) {
     }
     throw SyntaxError(fmt::format("the {} {} is not a whole number below 2^63. Use digits alone.",
                                   what, quote(field)));
-}
-
-Size parse_count(std::string_view what, std::string_view field) {
-    const Size count = parse_whole(what, field);
-    if (count < 0) {
-        throw SyntaxError(fmt::format("the {} is {}. It must be 0 or more.", what, count));
-    }
-    return count;
 }
 
 Size parse_index(std::string_view what, std::string_view field, Size extent) {
@@ -148,6 +130,24 @@ void add_entry(const Fields& fields, const MarketHeader& header, MarketEntries& 
 
 }  // namespace
 
+double parse_number(std::string_view field) {
+    if (const auto value = to_number(field)) {
+        return *value;
+    }
+    const bool comma = field.find(',') != std::string_view::npos;
+    throw SyntaxError(fmt::format("{} is not a number. {}", quote(field),
+                                  comma ? "Write decimals with a point, and no commas."
+                                        : "Write it like 2, -0.5 or 1.5e-3."));
+}
+
+Size parse_count(std::string_view what, std::string_view field) {
+    const Size count = parse_whole(what, field);
+    if (count < 0) {
+        throw SyntaxError(fmt::format("the {} is {}. It must be 0 or more.", what, count));
+    }
+    return count;
+}
+
 bool is_blank(std::string_view line) { return Fields(line).count == 0; }
 
 bool parse_banner(std::string_view line, MarketHeader& header) {
@@ -159,7 +159,7 @@ bool parse_banner(std::string_view line, MarketHeader& header) {
         }
         throw SyntaxError(fmt::format(
             "{} is not a Matrix Market banner. The file must be ASCII or UTF-8 text, plain or "
-            "gzipped, that starts with a line like \"{}\".",
+            "compressed, that starts with a line like \"{}\".",
             quote(line), sample_banner));
     }
     choose<bool>("object", take_field(rest), {{"matrix", true}});

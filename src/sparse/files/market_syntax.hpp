@@ -39,6 +39,10 @@ struct MarketEntries {
     Size lines = 0;  ///< Parsed, the faulty one included.
 };
 
+/// Both throw SyntaxError. A count is a whole number from 0 up, and `what` names it.
+double parse_number(std::string_view field);
+Size parse_count(std::string_view what, std::string_view field);
+
 /// Whether the line is only spaces, or those and a comment.
 bool is_blank(std::string_view line);
 

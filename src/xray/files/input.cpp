@@ -100,7 +100,7 @@ private:
         std::string_view text = lines_.content();
         const std::string name(take_field(text));
         for (const fs::path& folder : {lines_.path().parent_path(), fs::path()}) {
-            for (const char* ending : {"", ".gz"}) {
+            for (const char* ending : {"", ".gz", ".bz2", ".xz", ".zst", ".zip"}) {
                 const fs::path path = folder / (name + ending);
                 if (std::error_code error; fs::exists(path, error)) {
                     note_input(path);  // Another thread may read it.

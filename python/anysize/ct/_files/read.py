@@ -4,20 +4,13 @@ import re
 from pathlib import Path
 
 from anysize._errors import InvalidInput
-from anysize._files import HDF5_ENDINGS
+from anysize._io.names import HDF5_ENDINGS, NEXUS_ENDINGS, TIFF_ENDINGS, split_name
 from anysize.ct._files import tiff, vendors
 from anysize.ct._files.stack import RawScan, Stack, read_npy
 
-_HDF5_ENDINGS = (*HDF5_ENDINGS, ".nxs", ".nx")
-_NAMED = re.compile(rf"(.*(?:{'|'.join(map(re.escape, _HDF5_ENDINGS))})):(.+)", re.I | re.S)
+_HDF5_ENDINGS = HDF5_ENDINGS + NEXUS_ENDINGS
 _FLAT = re.compile(r"(?<![a-z])(flat|white)(s|field)?(?![a-z])")
 _DARK = re.compile(r"(?<![a-z])dark(s|field)?(?![a-z])")
-
-
-def split_name(path: Path) -> tuple[Path, str | None]:
-    """Splits "file.h5:name"."""
-    match = None if path.exists() else _NAMED.fullmatch(str(path))
-    return (Path(match[1]), match[2]) if match else (path, None)
 
 
 def _tiff_folder(folder: Path, views: int | None) -> RawScan:
@@ -55,9 +48,9 @@ def _settings_in(folder: Path) -> Path | None:
     return paths[0] if paths else None
 
 
-def read_scan(path: Path, views: int | None = None) -> RawScan:
-    """Reads headers alone. `views` is the count in the user's own geometry, if there is one."""
-    with_geometry = views is None
+def read_scan(path: Path, expected: tuple[int, ...] | None = None) -> RawScan:
+    """Reads headers alone. `expected` is the images' shape in the user's own geometry, if any."""
+    with_geometry, views = expected is None, expected[0] if expected else None
     path, name = split_name(path)
     if path.is_dir():
         if (settings := _settings_in(path)) is None:
@@ -72,18 +65,29 @@ def read_scan(path: Path, views: int | None = None) -> RawScan:
         return vendors.read_nikon(path)
     if ending == ".log":
         return vendors.read_skyscan(path, with_geometry)
-    if ending in tiff.TIFF_ENDINGS:
-        return RawScan("TIFF", tiff.read_tiff(path))
+    if ending in TIFF_ENDINGS:
+        return RawScan("TIFF", tiff.read_tiff(path, name))
+    if ending == ".mat":
+        from anysize.ct._files.matlab import read_matlab
+
+        return read_matlab(path, name, expected)
     if ending == ".npy":
         return RawScan("NumPy", read_npy(path))
     if not path.exists():
         raise InvalidInput(f"There is no file or folder '{path}'.")
     raise InvalidInput(
         f"Cannot tell the format of '{path}'. Give a folder, or a file that ends in .xtekct, .log, "
-        f".npy, {', '.join(tiff.TIFF_ENDINGS + _HDF5_ENDINGS)}."
+        f".npy, .mat, {', '.join(TIFF_ENDINGS + _HDF5_ENDINGS)}."
     )
 
 
-def read_stack(path: Path) -> Stack:
-    """The images alone: a volume's slices, or flats."""
-    return (_tiff_folder(path, None) if path.is_dir() else read_scan(path, views=0)).images
+def read_stack(path: Path, image: tuple[int, ...] | None = None) -> Stack:
+    """The images alone: a volume's slices, or flats, which should have the shape `image`."""
+    if path.is_dir():
+        return _tiff_folder(path, None).images
+    if image is None and split_name(path)[0].suffix.lower() == ".mat":
+        raise InvalidInput(
+            f"A MAT file such as '{path}' does not tell the order of a volume's axes. Save the "
+            "volume as TIFF, HDF5 or .npy."
+        )
+    return read_scan(path, (0, *(image or ()))).images

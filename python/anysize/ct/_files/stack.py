@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
-from anysize._files import blamed_on
-from anysize._limits import MOST_VIEWS
-from anysize._npy import map_npy
+from anysize._io.blame import blamed_on
+from anysize._io.limits import MOST_VIEWS
+from anysize._io.npy import map_npy
+from anysize._io.spool import Box
+from anysize.ct._files.packed import Packed
 from anysize.ct._geometry import Geometry
 
 
@@ -25,8 +27,9 @@ class Stack:
     read: Callable[[slice, slice], NDArray[Any]]
     # Maps all of it, if it lies in a file as one plain array.
     mapped: Callable[[], NDArray[Any]] | None = None
-    # Images that are compressed together.
-    chunk: int = 1
+    # Where they come from, if they are compressed, and which of those they are, if not all.
+    packed: Packed | None = None
+    places: NDArray[Any] | None = None
     # One for each image, if they are separate files.
     files: list[Path] = dataclasses.field(default_factory=list)
 
@@ -73,16 +76,27 @@ def mapped_stack(path: Path, open_map: Callable[[], NDArray[Any]]) -> Stack:
     return Stack(path, whole.shape, whole.dtype, lambda *window: mapped()[window], mapped)
 
 
+def packed_stack(path: Path, packed: Packed) -> Stack:
+    return Stack(path, packed.shape, packed.dtype, packed.read, packed=packed)
+
+
 def read_npy(path: Path) -> Stack:
     return mapped_stack(path, lambda: map_npy(path))
 
 
 def as_sinogram(stack: Stack) -> Stack:
     """One image [view, u], as views of one row."""
-    whole = stack.mapped
+    whole, shape = stack.mapped, (stack.shape[1], 1, stack.shape[2])
+    if (packed := stack.packed) and stack.places is None:
+
+        def expand(box: Box) -> NDArray[Any]:
+            return packed.expand((box[1], box[0], box[2])).swapaxes(0, 1)
+
+        chunks = packed.chunks[1], 1, packed.chunks[2]
+        return packed_stack(stack.path, Packed(shape, stack.dtype, chunks, expand))
     return Stack(
         stack.path,
-        (stack.shape[1], 1, stack.shape[2]),
+        shape,
         stack.dtype,
         lambda views, _: stack.read(slice(0, 1), views).swapaxes(0, 1),
         (lambda: whole().swapaxes(0, 1)) if whole else None,
@@ -94,9 +108,13 @@ def chosen(stack: Stack, indices: NDArray[Any]) -> Stack:
 
     def read(images: slice, rows: slice) -> NDArray[Any]:
         wanted = indices[images]
-        runs = np.split(wanted, np.flatnonzero(np.diff(wanted) != 1) + 1)
+        # A gap within a chunk is read with the rest, which expands that chunk once.
+        reach = stack.packed.chunks[0] if stack.packed else 1
+        runs = np.split(wanted, np.flatnonzero(np.diff(wanted) > reach) + 1)
         parts = [stack.read(slice(run[0], run[-1] + 1), rows) for run in runs]
+        pairs = zip(parts, runs, strict=True)
+        parts = [part if len(part) == len(run) else part[run - run[0]] for part, run in pairs]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     shape = len(indices), *stack.shape[1:]
-    return Stack(stack.path, shape, stack.dtype, read, chunk=stack.chunk)
+    return Stack(stack.path, shape, stack.dtype, read, packed=stack.packed, places=indices)

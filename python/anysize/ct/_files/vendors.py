@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
-from anysize._files import blamed_on
-from anysize._limits import lines_of, read_text
+from anysize._io.blame import blamed_on
+from anysize._io.limits import lines_of, read_text
 from anysize.ct._files import tiff
 from anysize.ct._files.stack import RawScan, Stack
 from anysize.ct._geometry import Geometry

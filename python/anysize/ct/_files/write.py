@@ -8,12 +8,11 @@ import numpy as np
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._files import HDF5_ENDINGS
+from anysize._io.names import HDF5_ENDINGS, TIFF_ENDINGS
 from anysize._job import Job
 from anysize._layouts import Hdf5Dataset, Layout, Recorder, map_array, npy_header
 from anysize._outputs import file_and_dataset
 from anysize._tensors import from_numpy
-from anysize.ct._files.tiff import TIFF_ENDINGS
 
 _FLOAT = np.dtype(np.float32)
 # Past TIFF's 32-bit offsets, ImageJ's own form has one header, with all the slices after it.

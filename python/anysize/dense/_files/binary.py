@@ -8,9 +8,9 @@ from typing import IO, Any
 import numpy as np
 
 from anysize._errors import InvalidInput
-from anysize._npy import read_header
+from anysize._io.npy import read_header
+from anysize._io.streams import reading
 from anysize.dense._files.source import Source, raw
-from anysize.dense._files.streams import reading
 
 # Four little-endian integers: the type, rows, columns and 0. Elements follow column by column.
 BIDMAT_HEADER = struct.Struct("<4i")

@@ -1,8 +1,9 @@
 """From names of files to matrices. Several files, or a pattern, are read as one."""
 
 import glob
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,57 +12,81 @@ from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._files import HDF5_ENDINGS, Spool, blamed_on
+from anysize._io import containers, libsvm, npz, sparse_formats, tables
+from anysize._io.blame import blamed_on
+from anysize._io.columns import Chooser
+from anysize._io.contents import Sparse
+from anysize._io.names import CONTAINER_ENDINGS, endings, split_name
+from anysize._io.spool import Spool, spooled
+from anysize._io.streams import BLOCK_BYTES, content_name
 from anysize._job import Job
-from anysize._tensors import copy_into, from_numpy
-from anysize.dense._files import binary, containers, libsvm, text
-from anysize.dense._files.source import Source, spooled
-from anysize.dense._files.streams import BLOCK_BYTES, endings
+from anysize._tensors import copy_into, from_numpy, own_type
+from anysize.dense._files import binary, densified
+from anysize.dense._files.source import Source
 
 TABLE_ENDINGS = (".csv", ".tsv")
-_IDX_NAME = re.compile(r"[-.]idx(\d-\w+)?(\.gz|\.lz4)?$", re.I)
-_NAMED = re.compile(r"(.*\.(?:h5|hdf5|hdf|mat)):(.+)", re.I | re.S)
+_IDX_NAME = re.compile(r"[-.]idx(\d-\w+)?$", re.I)
+_FLOAT = np.dtype(np.float64)
 
 Points = Literal["rows", "columns", "format"] | None
-Name = tuple[Path, str | None]
 
 
-def _expand(path: Path) -> list[Name]:
-    """Splits off the name of a dataset, and matches a pattern in numerical order."""
-    name = None
-    if not path.exists() and (match := _NAMED.fullmatch(str(path))):
-        path, name = Path(match[1]), match[2]
-    matches = [] if path.exists() else glob.glob(str(path))  # noqa: PTH207
+def _expand(path: Path) -> list[Path]:
+    """Matches a pattern in numerical order. Each match keeps any :NAME."""
+    file, name = split_name(path)
+    matches = [] if file.exists() else glob.glob(str(file))  # noqa: PTH207
     matches.sort(key=lambda match: re.sub(r"\d+", lambda digits: digits[0].zfill(24), match))
-    return [(match, name) for match in map(Path, matches or [str(path)])]
+    return [Path(f"{match}:{name}" if name else match) for match in matches] or [path]
 
 
-def files_of(*paths: Path) -> list[Path]:
-    """The files that names and patterns stand for."""
-    return [file for path in paths for file, _ in _expand(path)]
+def _format_of(path: Path, job: Job) -> str:
+    with blamed_on(path):
+        split_name(path)[0].open("rb").close()
+    name = content_name(path)
+    ending, compression = endings(name)
+    if _IDX_NAME.search(name.stem if compression else name.name):
+        return "idx"
+    if ending in CONTAINER_ENDINGS:
+        containers.require_plain(path)
+        return "container"
+    if ending in (".npy", *binary.BIDMAT_TYPES, *TABLE_ENDINGS):
+        return {".npy": "npy"}.get(ending, "table" if ending in TABLE_ENDINGS else "bidmat")
+    sparse_format = sparse_formats.format_of(path, job)
+    return {"libsvm": "libsvm", None: "table"}.get(sparse_format, "sparse")
 
 
-def _is_libsvm(path: Path, job: Job) -> bool:
-    ending = endings(path)[0]
-    known = (".npy", ".mat", *HDF5_ENDINGS, *TABLE_ENDINGS, *binary.BIDMAT_TYPES)
-    if ending in known or _IDX_NAME.search(path.name):
-        return False
-    return ending in libsvm.ENDINGS or libsvm.is_likely(path, job)
+def _read_container(path: Path, job: Job) -> Source:
+    if path.suffix.lower() == ".npz":
+        with npz.opened(path) as archive:
+            is_sparse = archive.is_sparse
+        if is_sparse:
+            return densified.read_sparse(path, job)
+    if isinstance(array := containers.array_in(path), Sparse):
+        return densified.read_sparse(path, job, array)
+    dtype, load = own_type(array.dtype, f"'{path}'"), array.load
+    return Source(path, array.shape, dtype, lambda job: load(job, dtype))
 
 
-def _open(path: Path, name: str | None, job: Job, header: bool | None, tables: Spool) -> Source:
-    ending, compression = endings(path)
-    if ending in (".mat", *HDF5_ENDINGS):
-        if compression:
-            raise InvalidInput(f"'{path}' is a compressed HDF5 or MAT file. Decompress it first.")
-        return (containers.read_mat if ending == ".mat" else containers.read_hdf5)(path, name)
-    if ending == ".npy":
-        return binary.read_npy(path)
-    if ending in binary.BIDMAT_TYPES:
-        return binary.read_bidmat(path)
-    if _IDX_NAME.search(path.name):
-        return binary.read_idx(path)
-    return text.read_table(path, job, header, tables)
+def _read_table(
+    path: Path, job: Job, header: bool | None, chooser: Chooser, spool: Spool
+) -> Source:
+    """It has to be read to learn its shape, and goes to the end of `spool`, unless for a plan."""
+    begin, shape = spool.size, (0, 0)
+    for block in tables.blocks(path, job, header, chooser):
+        shape = shape[0] + len(block), block.shape[1]
+        if not job.plan_only:
+            spool.append(block)
+    part = slice(begin, spool.size)
+    return Source(path, shape, _FLOAT, lambda _: spool.elements[part].reshape(shape))
+
+
+_READERS: dict[str, Callable[[Path, Job], Source]] = {
+    "npy": lambda path, _: binary.read_npy(path),
+    "bidmat": lambda path, _: binary.read_bidmat(path),
+    "idx": lambda path, _: binary.read_idx(path),
+    "container": _read_container,
+    "sparse": densified.read_sparse,
+}
 
 
 def blocks_of(matrix: _core.Tensor, dtype: np.dtype[Any], job: Job) -> Iterator[NDArray[Any]]:
@@ -109,30 +134,40 @@ def _matrix(sources: list[Source], points: Points, job: Job) -> NDArray[Any]:
 
 
 def read(
-    groups: Sequence[Sequence[Path]], job: Job, points: Points = None, header: bool | None = None
+    groups: Sequence[Sequence[Path]],
+    job: Job,
+    points: Points = None,
+    header: bool | None = None,
+    chooser: Chooser | None = None,
 ) -> list[NDArray[Any]]:
     """A matrix for each group of files, which are joined along their points.
 
     With `points`, which says how the files hold them, points come out as rows; without, the matrix
-    is as stored. For a plan, the matrices have a shape and a type but no contents.
+    is as stored. For a plan, the matrices have a shape and a type but no contents. `chooser` picks
+    the columns of tables, and remembers them for a later call.
     """
-    names = [[name for path in group for name in _expand(path)] for group in groups]
-    distinct = dict.fromkeys(name for group in names for name in group)
-    features, libsvm_rows = libsvm.Features(), {}
-    for path, _ in distinct:
-        with blamed_on(path):
-            path.open("rb").close()
-        if _is_libsvm(path, job):
-            libsvm_rows[path] = libsvm.survey(path, job, features).rows
-    tables = Spool(job, np.dtype(np.float64))  # One for all, or many small ones would fill RAM.
-    sources = {
-        (path, name): libsvm.read(path, libsvm_rows[path], features)
-        if path in libsvm_rows
-        else _open(path, name, job, header, tables)
-        for path, name in distinct
-    }
+    chooser = chooser or Chooser()
+    chooser.has_points = points in ("rows", "format")
+    chooser.matches &= points != "columns"
+    names = [tuple(name for path in group for name in _expand(path)) for group in groups]
+    formats = {path: _format_of(path, job) for path in dict.fromkeys(itertools.chain(*names))}
+    if "table" not in formats.values():
+        chooser.require_used()
+    features = libsvm.Features()
+    sizes = {p: libsvm.survey(p, job, features) for p, kind in formats.items() if kind == "libsvm"}
+    spool = Spool(job, _FLOAT)  # One for all tables, or many small ones would fill RAM.
+
+    def source(path: Path, kind: str) -> Source:
+        if kind == "libsvm":
+            return densified.read_libsvm(path, sizes[path].rows, features)
+        if kind == "table":
+            return _read_table(path, job, header, chooser, spool)
+        return _READERS[kind](path, job)
+
+    sources = {path: source(path, kind) for path, kind in formats.items()}
+    chooser.require_used()
     matrices = {
-        group: _matrix([sources[name] for name in group], points, job)
-        for group in dict.fromkeys(map(tuple, names))
+        group: _matrix([sources[path] for path in group], points, job)
+        for group in dict.fromkeys(names)
     }
-    return [matrices[tuple(group)] for group in names]
+    return [matrices[group] for group in names]

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
-from anysize._files import Spool, blamed_on
+from anysize._io.blame import blamed_on
+from anysize._io.spool import spooled
+from anysize._io.streams import BLOCK_BYTES, is_plain, reading, require_room_for
 from anysize._job import Job
 from anysize._tensors import own_type
-from anysize.dense._files.streams import BLOCK_BYTES, endings, reading, require_room_for
 
 _MOST_AXES = 8
 
@@ -40,28 +41,16 @@ class Source:
         return dataclasses.replace(self, shape=self.shape[::-1], load=lambda job: self.load(job).T)
 
 
-def spooled(
-    job: Job, shape: tuple[int, ...], dtype: np.dtype[Any], blocks: Iterable[NDArray[Any]]
-) -> NDArray[Any]:
-    spool = Spool(job, dtype)
-    spool.require_room(math.prod(shape) * dtype.itemsize)
-    for block in blocks:
-        spool.append(block)
-        if job.progress:
-            job.progress("Reading", spool.size, math.prod(shape))
-    return spool.elements.reshape(shape)
-
-
 def raw(path: Path, offset: int, shape: tuple[int, ...], stored: np.dtype[Any]) -> Source:
     """Elements in C order from `offset` to the end, mapped if they can be used as they are."""
     dtype = own_type(stored, f"'{path}'")
     size = math.prod(shape) * stored.itemsize
-    is_plain = not endings(path)[1]
+    in_place = is_plain(path)
 
     def check_length(found: int) -> None:
         if found != size:
             state = "truncated" if found < size else "longer than its header says"
-            holds = f"{found:,}" if found < size or is_plain else "more"
+            holds = f"{found:,}" if found < size or in_place else "more"
             raise InvalidInput(
                 f"'{path}' is {state}: {' x '.join(map(str, shape))} elements take {size:,} bytes, "
                 f"and it holds {holds}."
@@ -78,13 +67,13 @@ def raw(path: Path, offset: int, shape: tuple[int, ...], stored: np.dtype[Any]) 
             check_length(size + len(stream.read(1)))
 
     def load(job: Job) -> NDArray[Any]:
-        if is_plain and size and stored == dtype and offset % stored.alignment == 0:
+        if in_place and size and stored == dtype and offset % stored.alignment == 0:
             return np.memmap(path, dtype, "r", offset, shape)
         return spooled(job, shape, dtype, blocks())
 
     if min(shape, default=0) < 0:
         raise InvalidInput(f"'{path}' is damaged: its header gives the shape {shape}.")
-    if is_plain:
+    if in_place:
         check_length(path.stat().st_size - offset)
     with blamed_on(path):
         require_room_for(path, offset + size)

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._files import HDF5_ENDINGS
+from anysize._io.names import HDF5_ENDINGS, endings
+from anysize._io.streams import BLOCK_BYTES, compressed
 from anysize._job import Job
 from anysize._layouts import Hdf5Dataset, Layout, map_array, npy_header
 from anysize._outputs import file_and_dataset
 from anysize._tensors import from_numpy
 from anysize.dense._files.binary import BIDMAT_HEADER, BIDMAT_TYPES
 from anysize.dense._files.read import TABLE_ENDINGS
-from anysize.dense._files.streams import BLOCK_BYTES, compressed, endings
 
 _MOST_PANEL_BYTES = 256 << 20
 _NUMBERS_PER_BLOCK = 1 << 15
@@ -44,7 +44,8 @@ class MatrixFile:
         self._path = path
         self._ending, self._compression = endings(path)
         streamable = (".npy", *TABLE_ENDINGS, *BIDMAT_TYPES)
-        if self._ending not in (streamable if self._compression else streamable + HDF5_ENDINGS):
+        known = {"": streamable + HDF5_ENDINGS, ".gz": streamable, ".lz4": streamable}
+        if self._ending not in known.get(self._compression, ()):
             raise InvalidInput(
                 f"Cannot tell the format of '{path}'. End it in .h5, or in "
                 f"{', '.join(streamable)}, which may have .gz or .lz4 after them."

@@ -8,8 +8,8 @@ from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 
-from anysize._files import blamed_on, damage_means
-from anysize._limits import MOST_NPY_HEADER_BYTES, require_at_most
+from anysize._io.blame import blamed_on, damage_means
+from anysize._io.limits import MOST_NPY_HEADER_BYTES, require_at_most
 
 
 class Header(NamedTuple):

@@ -1,6 +1,7 @@
 """NumPy's `.npz` archives, read in chunks. Only numbers and short text are read, never pickles."""
 
 import dataclasses
+import functools
 import io
 import math
 import os
@@ -8,16 +9,27 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
-from anysize._host import Staging
-from anysize._limits import GREATEST_DEFLATE_RATIO, MOST_ZIP_DIRECTORY_BYTES
-from anysize._npy import read_header
+from anysize._host import CHUNK, Staging
+from anysize._io.blame import blamed_on, speaking_of
+from anysize._io.contents import Dense, Entry, Unknown
+from anysize._io.limits import (
+    GREATEST_DEFLATE_RATIO,
+    MOST_OBJECTS,
+    MOST_ZIP_DIRECTORY_BYTES,
+    require_at_most,
+)
+from anysize._io.npy import Header, read_header
+from anysize._io.spool import spooled
+from anysize._io.streams import BLOCK_BYTES
+from anysize._job import Job
 
 # The most that each of NumPy's two methods can shrink data by.
 _GREATEST_RATIO = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: GREATEST_DEFLATE_RATIO}
@@ -93,16 +105,29 @@ class Archive:
         self._opened.close()
 
     def __contains__(self, name: str) -> bool:
-        return f"{name}.npy" in self._zip.namelist()
+        return f"{name}.npy" in self._zip.NameToInfo
 
-    def member(self, name: str) -> Member:
+    @property
+    def names(self) -> list[str]:
+        return [name[:-4] for name in self._zip.namelist() if name.endswith(".npy")]
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether SciPy's `save_npz` may have written it."""
+        return all(name in self for name in ("format", "shape", "data"))
+
+    def header(self, name: str) -> Header:
         if name not in self:
             raise InvalidInput(f"It has no array '{name}'. Check what wrote it.")
         info = self._zip.getinfo(f"{name}.npy")
         if info.compress_type not in _GREATEST_RATIO:
             raise InvalidInput("It is compressed in a way that NumPy does not use. Save it again.")
         with _reading(), self._zip.open(info) as stream:
-            shape, fortran_order, dtype, header_bytes = read_header(stream)
+            return read_header(stream)
+
+    def member(self, name: str) -> Member:
+        shape, fortran_order, dtype, header_bytes = self.header(name)
+        info = self._zip.getinfo(f"{name}.npy")
         member = Member(name, shape, dtype, fortran_order, header_bytes)
         if dtype.kind not in "biufcSU":
             raise InvalidInput(f"Its '{name}' holds {dtype}, which is never read. Save numbers.")
@@ -126,17 +151,48 @@ class Archive:
             content = stream.read(member.header_bytes + _SMALL_BYTES)[member.header_bytes :]
             return np.frombuffer(content, member.dtype).reshape(member.shape).tolist()
 
-    def read(self, member: Member, dtype: np.dtype[Any], staging: Staging) -> NDArray[Any]:
-        """The whole array, converted to `dtype`. Its checksum is verified at the end."""
-        array = staging.allocate(f"'{member.name}'", dtype, member.size)
-        with _reading():
-            stream = self._zip.open(f"{member.name}.npy")
+    def pieces(self, member: Member, step: int) -> Iterator[NDArray[Any]]:
+        """Its elements as they are stored. Its checksum is verified with the last."""
+        with _reading(), self._zip.open(f"{member.name}.npy") as stream:
             stream.read(member.header_bytes)
-        with stream:
-            for chunk in staging.chunks("Reading", member.size):
-                count = chunk.stop - chunk.start
-                with _reading():
-                    content = stream.read(count * member.dtype.itemsize)
-                    array[chunk] = np.frombuffer(content, member.dtype, count)
+            for first in range(0, member.size, step):
+                count = min(step, member.size - first)
+                yield np.frombuffer(stream.read(count * member.dtype.itemsize), member.dtype, count)
+
+    def read(self, member: Member, dtype: np.dtype[Any], staging: Staging) -> NDArray[Any]:
+        """The whole array, converted to `dtype`."""
+        array = staging.allocate(f"'{member.name}'", dtype, member.size)
+        chunks = staging.chunks("Reading", member.size)
+        for chunk, piece in zip(chunks, self.pieces(member, CHUNK), strict=True):
+            array[chunk] = piece
         with _reading():
             return array.reshape(member.shape, order="F" if member.fortran_order else "C")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Archive]:
+    with blamed_on(path):
+        file = io.FileIO(path)
+    with speaking_of(path), closing(Archive(file)) as archive:
+        yield archive
+
+
+def _load(path: Path, member: Member, job: Job, dtype: np.dtype[Any]) -> NDArray[Any]:
+    with opened(path) as archive:
+        pieces = archive.pieces(member, BLOCK_BYTES // member.dtype.itemsize)
+        elements = spooled(job, (member.size,), dtype, pieces)
+    return elements.reshape(member.shape, order="F" if member.fortran_order else "C")
+
+
+def contents(path: Path) -> dict[str, Entry]:
+    found: dict[str, Entry] = {}
+    with blamed_on(path), opened(path) as archive:
+        require_at_most(len(archive.names), MOST_OBJECTS, "arrays")
+        for name in archive.names:
+            dtype = archive.header(name).dtype
+            if dtype.kind in "biufc":
+                member = archive.member(name)
+                found[name] = Dense(member.shape, dtype, functools.partial(_load, path, member))
+            elif dtype.kind in "OV":
+                found[name] = Unknown("pickled objects" if dtype.hasobject else "a list of records")
+    return found

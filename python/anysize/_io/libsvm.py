@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
+from anysize._io.lines import Line, is_number, line_blocks, refuse
 from anysize._job import Job
-from anysize.dense._files.source import Source, spooled
-from anysize.dense._files.streams import BLOCK_BYTES
-from anysize.dense._files.text import Line, is_number, line_blocks, refuse
 
 ENDINGS = (".libsvm", ".svm", ".svmlight")
 
@@ -113,22 +111,3 @@ def survey(path: Path, job: Job, features: Features) -> Size:
     if not rows:
         raise InvalidInput(f"'{path}' has no rows. Copy or write it again.")
     return Size(rows, entries)
-
-
-def read(path: Path, rows: int, features: Features) -> Source:
-    """As a dense matrix."""
-    shape = rows, features.count
-
-    def dense_blocks(job: Job) -> Iterator[NDArray[Any]]:
-        step = max(1, BLOCK_BYTES // max(1, shape[1] * _FLOAT.itemsize))
-        for lengths, indices, values in blocks(path, dataclasses.replace(job, progress=None)):
-            starts = np.cumsum(lengths) - lengths
-            for first in range(0, lengths.size, step):
-                part = lengths[first : first + step]
-                entries = slice(starts[first], starts[first] + part.sum())
-                dense = np.zeros((part.size, shape[1]))
-                row = np.repeat(np.arange(part.size), part)
-                dense[row, indices[entries] - features.first] = values[entries]
-                yield dense
-
-    return Source(path, shape, _FLOAT, lambda job: spooled(job, shape, _FLOAT, dense_blocks(job)))

@@ -40,7 +40,14 @@ MOST_SMALL_CHUNK_BYTES = 64 << 20
 
 # The most that each method can shrink anything.
 GREATEST_DEFLATE_RATIO = 1032
-GREATEST_LZ4_RATIO = 255
+GREATEST_RATIOS = {
+    "": 1,
+    ".gz": GREATEST_DEFLATE_RATIO,
+    ".bz2": 50_000_000,
+    ".xz": 1 << 13,
+    ".zst": 1 << 15,
+    ".lz4": 255,
+}
 
 
 def require_at_most(count: int, most: int, things: str) -> None:

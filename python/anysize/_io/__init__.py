@@ -1,0 +1,1 @@
+"""The one way in for every engine's files: compression, formats, limits and scratch space."""

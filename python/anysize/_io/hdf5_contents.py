@@ -1,0 +1,191 @@
+"""The matrices in an HDF5 file, with the conventions of MATLAB 7.3, NeXus and pandas."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize._host import Staging
+from anysize._io import hdf5
+from anysize._io.contents import MOST_CELLS, TEXT_CLASSES, Dense, Entry, Sparse, Unknown
+from anysize._io.spool import Box, advance, box_shape, boxes, room_for, spooled
+from anysize._io.streams import BLOCK_BYTES
+from anysize._job import Job
+
+# A row of chunks up to this size is read at once, and the result is in C order.
+_MOST_SLAB_BYTES = 32 * BLOCK_BYTES
+_BOX_BYTES = 4 * BLOCK_BYTES
+
+
+def _number_type(dataset: Any) -> np.dtype[Any] | None:
+    dtype: np.dtype[Any] = dataset.dtype
+    if dtype.names == ("real", "imag") and dtype["real"].kind in "iuf":
+        return np.result_type(dtype["real"], np.complex64)
+    return dtype if dtype.kind in "biufc" else None
+
+
+def _read(path: Path, dataset: Any, box: Box) -> NDArray[Any]:
+    with hdf5.blamed_on_hdf5(path):
+        block = np.asarray(dataset[box])
+    if not block.dtype.names:
+        return block
+    joined = np.empty(block.shape, _number_type(dataset))
+    joined.real, joined.imag = block["real"], block["imag"]
+    return joined
+
+
+def _fill(path: Path, dataset: Any, chunks: tuple[int, ...], to: NDArray[Any], job: Job) -> None:
+    """In boxes of whole chunks, which go through `to` in the order of its memory."""
+    order = np.argsort([-stride for stride in to.strides], kind="stable")
+    shape = [to.shape[axis] for axis in order]
+    step = box_shape(shape, [chunks[axis] for axis in order], _BOX_BYTES // to.itemsize)
+    done = 0
+    for turned in boxes(tuple(slice(0, extent) for extent in shape), step) if to.size else ():
+        box = tuple(turned[place] for place in np.argsort(order))
+        to[box] = _read(path, dataset, box)
+        advance(job, done := done + to[box].size, to.size)
+
+
+def _load(path: Path, dataset: Any, job: Job, dtype: np.dtype[Any]) -> NDArray[Any]:
+    shape = dataset.shape
+    with hdf5.blamed_on_hdf5(path):
+        chunks, place = hdf5.checked_chunks(dataset), hdf5.place_of(dataset)
+        if not shape:
+            return np.asarray(_read(path, dataset, ()), dtype)
+        if place and dataset.dtype == dtype and place[1] % dtype.alignment == 0:
+            return np.memmap(place[0], dtype, "r", place[1], shape)
+    size = math.prod(shape) * dtype.itemsize
+    slabs = [size // max(1, n) * min(n, chunk) for n, chunk in zip(shape, chunks, strict=True)]
+    if slabs[0] <= _MOST_SLAB_BYTES:
+        step = chunks[0] * max(1, BLOCK_BYTES // max(1, slabs[0]))
+        firsts = range(0, shape[0] if size else 0, step)
+        blocks = (_read(path, dataset, (slice(first, first + step),)) for first in firsts)
+        return spooled(job, shape, dtype, blocks)
+    # The axis across which the chunks are thinnest goes first, so that each page is written once.
+    order = np.argsort(slabs, kind="stable")
+    array = room_for(job, [shape[axis] for axis in order], dtype).transpose(np.argsort(order))
+    _fill(path, dataset, chunks, array, job)
+    return array
+
+
+def _dense(path: Path, dataset: Any, dtype: np.dtype[Any]) -> Dense:
+    if "MATLAB_class" in dataset.attrs:
+        return Dense(dataset.shape[::-1], dtype, lambda *how: _load(path, dataset, *how).T)
+    return Dense(dataset.shape, dtype, lambda *how: _load(path, dataset, *how))
+
+
+def _sparse(path: Path, group: Any) -> Sparse:
+    """MATLAB leaves out the rows and the values of one that has no entries."""
+    parts = [hdf5.dataset_at(group, name) for name in ("jc", "ir", "data")]
+    for part in parts:
+        if part is not None and (part.ndim != 1 or _number_type(part) is None):
+            raise ValueError(f"it is damaged: '{part.name}' is not a list of numbers")
+    is_complex = parts[2] is not None and bool(parts[2].dtype.names)
+
+    def array(dataset: Any, dtype: Any, staging: Staging) -> NDArray[Any]:
+        if dataset is None:
+            return np.empty(0, dtype)
+        with hdf5.blamed_on_hdf5(path):
+            chunks = hdf5.checked_chunks(dataset)
+        to = staging.allocate(f"'{dataset.name}'", dtype, dataset.size)
+        _fill(path, dataset, chunks, to, staging.job)
+        return to
+
+    def load(staging: Staging) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        pointers, rows = (array(part, np.int64, staging) for part in parts[:2])
+        return pointers, rows, array(parts[2], np.complex128 if is_complex else np.float64, staging)
+
+    return Sparse((int(np.ravel(group.attrs["MATLAB_sparse"])[0]), parts[0].size - 1), load)
+
+
+def _is_text(dataset: Any) -> bool:
+    of_class = hdf5.attribute(dataset, "MATLAB_class")
+    is_nothing = dataset.shape is None or "MATLAB_empty" in dataset.attrs
+    return bool(is_nothing or of_class in TEXT_CLASSES or h5py.check_string_dtype(dataset.dtype))
+
+
+def _is_cell_of_text(dataset: Any) -> bool:
+    if not h5py.check_ref_dtype(dataset.dtype):
+        return False
+    first = box_shape(dataset.shape, (1,) * dataset.ndim, MOST_CELLS)
+    cells = hdf5.read_small(dataset, 1, tuple(map(slice, first))).ravel()
+    items = (dataset.file[cell] for cell in cells if cell)
+    return all(isinstance(item, h5py.Dataset) and _is_text(item) for item in items)
+
+
+def _of_dataset(path: Path, dataset: Any) -> Entry | None:
+    if _is_text(dataset) or _is_cell_of_text(dataset):
+        return None
+    dtype = _number_type(dataset)
+    if dtype is not None and "MATLAB_object_decode" not in dataset.attrs:
+        return _dense(path, dataset, dtype)
+    if of_class := hdf5.attribute(dataset, "MATLAB_class"):
+        return Unknown(f"a MATLAB {of_class}")
+    if not dataset.shape:
+        return None
+    return Unknown("a table of records" if dataset.dtype.names else "a list of objects")
+
+
+def _of_group(path: Path, group: Any) -> Entry | None:
+    """One whose arrays are parts of a whole."""
+    if "MATLAB_sparse" in group.attrs:
+        return _sparse(path, group)
+    if "pandas_type" in group.attrs and hdf5.has_link(group, "block1_values"):
+        return Unknown("a pandas frame whose columns are of several types")
+    if all(hdf5.has_link(group, name) for name in ("indptr", "indices", "data")):
+        return Unknown("a sparse matrix in parts")
+    return None
+
+
+def nexus_signal(group: Any) -> str | None:
+    """The path of what NeXus's attributes call the data, or None."""
+    names = []
+    for _ in "file", "entry":
+        name = hdf5.attribute(group, "default")
+        if name and isinstance(inner := hdf5.follow(group, name), h5py.Group):
+            group = inner
+            names.append(name)
+    signal = hdf5.attribute(group, "signal")
+    return "/".join([*names, signal]) if signal and hdf5.dataset_at(group, signal) else None
+
+
+def _entries(path: Path, group: Any, prefix: str) -> Iterator[tuple[str, Entry | None]]:
+    own = _of_group(path, group)
+    yield prefix.rstrip("/") or "/", own
+    in_sparse = [""] if isinstance(own, Sparse) else []
+    for name, item in hdf5.everything_in(group).items():
+        if name.startswith(("#refs#", "#subsystem#", *in_sparse)):
+            continue
+        if item is None:
+            yield prefix + name, Unknown("a link to a missing file")
+        elif isinstance(item, h5py.Dataset):
+            linked = item if item.file == group.file else hdf5.follow(group, name)
+            yield prefix + name, _of_dataset(path, linked)
+        elif isinstance(item, h5py.Group):
+            entry = _of_group(path, item)
+            in_sparse += [f"{name}/"] * isinstance(entry, Sparse)
+            is_linked = item.file != group.file
+            yield (
+                prefix + name,
+                entry or (Unknown("a group in another file") if is_linked else None),
+            )
+
+
+def contents(path: Path, name: str | None) -> dict[str, Entry]:
+    """An array that is named needs no search. The file stays open while an entry lives."""
+    with hdf5.blamed_on_hdf5(path):
+        file = hdf5.open_file(path)
+        key, item = (name or "").strip("/"), hdf5.follow(file, name or "/")
+        if item is None:  # MATLAB's way to name a field
+            item = hdf5.follow(file, key := key.replace(".", "/"))
+        if isinstance(item, h5py.Group) and (signal := nexus_signal(item)):
+            key, item = f"{key}/{signal}".lstrip("/"), hdf5.follow(item, signal)
+        if isinstance(item, h5py.Dataset) and (entry := _of_dataset(path, item)):
+            return {key: entry}
+        if not isinstance(item, h5py.Group):
+            key, item = "", file
+        return {key: one for key, one in _entries(path, item, key and f"{key}/") if one}

@@ -1,0 +1,184 @@
+"""The grey images of TIFF files, as tifffile and imagecodecs decode them."""
+
+import functools
+import math
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from anysize._errors import InvalidInput
+from anysize._inputs import note_input
+from anysize._io.blame import blamed_on, damage_means
+from anysize._io.limits import MOST_DECODED_PIXELS, MOST_PAGES, require_at_most
+
+_DAMAGED = "it is damaged, or not a TIFF image"
+_RGB = 2
+# In other kinds of file, the first series is the data, and the rest are labels and previews.
+_KINDS_OF_EQUAL_SERIES = ("generic", "shaped", "ome")
+_MOST_OPEN_FILES = 64
+
+
+class Part(NamedTuple):
+    """Images that are one page, or that lie one after another as plain numbers."""
+
+    path: Path
+    # Of the page: its number, then those of any pages within it.
+    place: tuple[int, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    # Of the pixels, if they are plain.
+    offset: int | None
+
+
+@contextmanager
+def _blamed(path: Path) -> Iterator[None]:
+    import tifffile
+
+    with blamed_on(path), damage_means(_DAMAGED):
+        try:
+            yield
+        except tifffile.TiffFileError as error:
+            raise ValueError(f"{_DAMAGED} ({error})") from None
+
+
+def _require_few_pages(file: Any) -> None:
+    """This follows only the links between pages, and ends even if they form a circle."""
+    with suppress(IndexError):
+        file.pages[MOST_PAGES]
+        require_at_most(MOST_PAGES + 1, MOST_PAGES, "pages")
+
+
+def _image_shape(path: Path, series: Any, is_alone: bool) -> tuple[int, ...]:
+    shape, key = series.shape, series.keyframe
+    if key.dtype is None:
+        raise NotImplementedError(f"samples of {key.bitspersample} bits, format {key.sampleformat}")
+    if key.samplesperpixel > 1:
+        # tifffile stores any array with an axis of 3 or 4 as colours, and notes its shape.
+        is_array = series.kind == "shaped" and len(shape) == 3 and is_alone
+        is_bands = key.shaped[-1] == 1 and key.photometric < _RGB
+        if not (is_array or is_bands):
+            raise InvalidInput(f"'{path}' is not a grey image: its shape is {key.shape}.")
+    elif series.axes.endswith("S") and shape[-1] == 1:
+        shape = shape[:-1]
+    return (1, 1, *shape)[-2:]
+
+
+def _part(path: Path, page: Any, image: tuple[int, ...]) -> Part:
+    import tifffile
+
+    key, file = page.keyframe, page.parent
+    if not key.is_final:
+        pixels = max(key.size, math.prod(key.chunks))
+        require_at_most(pixels, MOST_DECODED_PIXELS, "pixels in a compressed or tiled image")
+        if key.compression != 1 and key.compression not in tifffile.TIFF.DECOMPRESSORS:
+            method = getattr(key.compression, "name", key.compression)
+            raise ValueError(f"its compression is {method}, for which imagecodecs has no decoder")
+    if len(page.dataoffsets) < (1 if key.is_contiguous else math.prod(key.chunked)):
+        raise ValueError("it is damaged: an image lacks some of its strips or tiles")
+    sizes = [key.nbytes] if key.is_final else page.databytecounts
+    if max(map(sum, zip(page.dataoffsets, sizes, strict=False))) > file.filehandle.size:
+        raise EOFError("it ends inside an image")
+    count, rest = divmod(key.size, math.prod(image) or 1)
+    if rest:
+        raise ValueError(f"{_DAMAGED} (its pages of {key.shape} do not make images of {image})")
+    offset = page.dataoffsets[0] if key.is_final else None
+    stored = key.dtype.newbyteorder(file.byteorder)
+    return Part(path, page.treeindex, (count, *image), stored, offset)
+
+
+def _parts_of(path: Path, file: Any, series: Any, is_alone: bool) -> list[Part]:
+    image = _image_shape(path, series, is_alone)
+    if not series.is_multifile and (offset := series.dataoffset) is not None:
+        if offset + series.nbytes > file.filehandle.size:
+            raise EOFError("it ends inside an image")
+        shape = series.size // (math.prod(image) or 1), *image
+        stored = series.dtype.newbyteorder(file.byteorder)
+        return [Part(path, series.keyframe.treeindex, shape, stored, offset)]
+    parts = []
+    for number, page in enumerate(series):
+        if page is None:
+            raise ValueError(
+                f"image {number + 1} of the {len(series)} that it describes is missing. If that is "
+                "in another file, put it beside this one"
+            )
+        home = path if page.parent is file else Path(page.parent.filehandle.path)
+        if home != path:
+            note_input(home)
+        parts.append(_part(home, page, image))
+    return parts
+
+
+def _chosen(path: Path, file: Any, name: str | None, is_alone: bool) -> list[Any]:
+    """Several series are one stack if their images are alike, as when they were appended."""
+    every = file.series
+    if not every:
+        raise EOFError("it holds no image")
+    if name is not None:
+        among = [one for number, one in enumerate(every) if name in (str(number), one.name)]
+    elif every[0].kind in _KINDS_OF_EQUAL_SERIES:
+        among = [one for one in every if not one.keyframe.is_reduced] or every
+    else:
+        among = every[:1]
+    if len({(one.keyframe.shape, one.dtype) for one in among}) == 1:
+        return among
+    listing = ", ".join(f"{n} {one.shape} {one.dtype}" for n, one in enumerate(every[:20]))
+    advice = f"Name one as '{path}:NUMBER'." if is_alone else "Make them agree."
+    missing = "" if name is None else f" no '{name}', only"
+    raise InvalidInput(f"'{path}' holds{missing} the series {listing}. {advice}")
+
+
+def parts_in(path: Path, name: str | None = None, is_alone: bool = True) -> list[Part]:
+    """Reads only headers. A file that is one of a folder's does not bring in the others."""
+    import tifffile
+
+    alone: Any = {} if is_alone else {"is_ome": False, "is_mmstack": False, "is_ndtiff": False}
+    with _blamed(path), tifffile.TiffFile(path, **alone) as file:
+        _require_few_pages(file)
+        among = _chosen(path, file, name, is_alone)
+        parts = [part for series in among for part in _parts_of(path, file, series, is_alone)]
+    return sorted(parts, key=lambda part: part.place) if among[0].kind == "generic" else parts
+
+
+class _OpenFile:
+    """It closes when no thread is using it any more."""
+
+    def __init__(self, path: Path) -> None:
+        import tifffile
+
+        self._file, self._lock = tifffile.TiffFile(path), threading.RLock()
+        weakref.finalize(self, self._file.close)
+
+    def decoded(self, place: tuple[int, ...]) -> NDArray[Any]:
+        with self._lock:
+            page: Any = self._file
+            for number in place:
+                page = page.pages[number]
+        try:
+            return np.asarray(page.asarray(lock=self._lock, maxworkers=1))
+        except RuntimeError:
+            if (key := page.keyframe).is_tiled or key.imagelength % key.rowsperstrip == 0:
+                raise
+        # Some writers fill the last strip, for which tifffile leaves no room. Each is as the first.
+        stored = page.dataoffsets, page.databytecounts
+        strips = self._file.filehandle.read_segments(*stored, lock=self._lock, sort=False)
+        whole = np.concatenate([key.decode(strip, 0)[0] for strip, _ in strips], axis=1)
+        return whole[:, : key.imagelength]
+
+
+class Decoder:
+    """Safe on several threads. The last few files stay open, to find their pages quickly."""
+
+    def __init__(self) -> None:
+        self._opened = functools.lru_cache(_MOST_OPEN_FILES)(_OpenFile)
+
+    def images(self, part: Part) -> NDArray[Any]:
+        with _blamed(part.path):
+            if part.offset is not None:
+                return np.memmap(part.path, part.dtype, "r", part.offset, part.shape)
+            return self._opened(part.path).decoded(part.place).reshape(part.shape)
