@@ -8,7 +8,7 @@ import scipy.signal
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
-from anysize import dense, sparse
+from anysize import ct, dense, sparse
 from dense_support import assert_within, minimum_budget, relative_error
 from hard_data import KINDS, hard
 
@@ -104,6 +104,30 @@ def test_centres_agree(device, kind):
     expected = np.array([exact[labels == c].mean(0) for c in range(4)])
     for found in splits(dense.kmeans, x, 4, init=x[:4], iterations=1, device=device):
         assert relative_error(found.centers, expected) < 1e-7
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("model", ["joseph", "siddon"])
+def test_long_rays_agree(device, model, kind):
+    sizes = {"nVoxel": (1, 6, 8000), "dVoxel": 1, "nDetector": (1, 6), "dDetector": 1}
+    geometry, volume = ct.Geometry(mode="parallel", angles=[0], **sizes), hard(kind, 1, 6, 8000)
+    expected = volume.sum(2, dtype=float)[None]
+    how = {"model": model, "device": device}
+    whole = ct.project(volume, geometry, **how)
+    assert relative_error(whole, expected) < 1e-5
+    for found in splits(ct.project, volume, geometry, **how):
+        assert relative_error(found, whole) < 1e-5
+
+
+@pytest.mark.parametrize("kind", ["all alike", "offset"])
+@pytest.mark.parametrize("function", [ct.backproject, ct.reconstruct])
+def test_many_views_agree(device, function, kind):
+    sizes = {"nVoxel": (4, 8, 8), "dVoxel": 5, "nDetector": (6, 12), "dDetector": 8}
+    angles = np.linspace(0, 2 * np.pi, 5000, endpoint=False)
+    geometry, views = ct.Geometry(DSO=1000, DSD=1536, angles=angles, **sizes), hard(kind, 5000, 6, 12)
+    whole = function(views, geometry, device=device)
+    for found in splits(function, views, geometry, device=device):
+        assert relative_error(found, whole) < 1e-5
 
 
 @pytest.mark.parametrize("dtype", ["complex64", "float16"])

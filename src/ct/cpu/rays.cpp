@@ -24,17 +24,18 @@ void project_column(const RayLaunch& work, int view, int column) {
                 end = std::max(end, rays[i].end);
             }
         }
+        // Each run has its own sum, since one sum of 1,000 equal slices drifts by 1e-5.
         constexpr int run = 32;
-        for (int start = begin; start < end; start += run) {
+        for (int start = begin / run * run; start < end; start += run) {
             for (int i = 0; i < count; ++i) {
                 const Ray ray = rays[i];
-                float sum = sums[i];
+                float sum = 0;
                 for (int slice = std::max(start, ray.begin); slice < std::min(start + run, ray.end);
                      ++slice) {
                     sum += ray.gather<Siddon>(
                         brick.cells, ray.footprint<Siddon>(slice, static_cast<float>(slice)));
                 }
-                sums[i] = sum;
+                sums[i] += sum;
             }
         }
         for (int i = 0; i < count; ++i) {

@@ -12,6 +12,8 @@ namespace {
 constexpr int column_warps = 8;
 constexpr int block_views = 2;
 constexpr int ray_threads = cuda::warp_size * column_warps * block_views;
+/// A power of two. Through a uniform object, one sum of 1,000 slices drifts by 1e-5.
+constexpr int slices_per_run = 256;
 
 /// How blocks cover a band. In a band of few rows, a warp takes several columns. Consecutive blocks
 /// take the same pixels of consecutive views, so the second-level cache serves them: on an H100,
@@ -24,7 +26,7 @@ struct Cover {
 };
 
 template <bool Siddon>
-__device__ float sum_along(const Ray& ray, const float* cells, int begin, int end) {
+__device__ float sum_run(const Ray& ray, const float* cells, int begin, int end) {
     const auto slices = static_cast<unsigned>(max(ray.end - ray.begin, 0));
     float sum = 0;
     auto at = static_cast<float>(begin);
@@ -34,6 +36,18 @@ __device__ float sum_along(const Ray& ray, const float* cells, int begin, int en
         // Outside its own slices a ray reads the zeros at the brick's corner.
         footprint.cell = static_cast<unsigned>(slice - ray.begin) < slices ? footprint.cell : 0;
         sum += ray.gather<Siddon>(cells, footprint);
+    }
+    return sum;
+}
+
+template <bool Siddon>
+__device__ float sum_along(const Ray& ray, const float* cells, int begin, int end) {
+    float sum = 0;
+#pragma unroll 1
+    while (begin < end) {
+        const int last = min((begin | (slices_per_run - 1)) + 1, end);
+        sum += sum_run<Siddon>(ray, cells, begin, last);
+        begin = last;
     }
     return sum;
 }
