@@ -124,7 +124,10 @@ def test_long_rays_agree(device, model, kind):
 def test_many_views_agree(device, function, kind):
     sizes = {"nVoxel": (4, 8, 8), "dVoxel": 5, "nDetector": (6, 12), "dDetector": 8}
     angles = np.linspace(0, 2 * np.pi, 5000, endpoint=False)
-    geometry, views = ct.Geometry(DSO=1000, DSD=1536, angles=angles, **sizes), hard(kind, 5000, 6, 12)
+    geometry, views = (
+        ct.Geometry(DSO=1000, DSD=1536, angles=angles, **sizes),
+        hard(kind, 5000, 6, 12),
+    )
     whole = function(views, geometry, device=device)
     for found in splits(function, views, geometry, device=device):
         assert relative_error(found, whole) < 1e-5

@@ -50,7 +50,9 @@ __global__ void __launch_bounds__(threads) measure_pairs(Pairs<T> pairs, Size ac
             }
             __syncthreads();
         }
+#pragma unroll
         for (int i = 0; i < each; ++i) {
+#pragma unroll
             for (int j = 0; j < each; ++j) {
                 const Size x = top + row + (Size{i} * lanes);
                 const Size y = left + col + (Size{j} * lanes);

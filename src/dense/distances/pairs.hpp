@@ -25,6 +25,20 @@ ANYSIZE_HOST_DEVICE T folded(T so_far, T difference) {
     }
 }
 
+/// For points whose squares underflow, or else overflow. Inlined, this rare loop would push the
+/// GPU's totals out of their registers.
+template <class T>
+[[gnu::noinline]] ANYSIZE_HOST_DEVICE T scaled_distance(const T* x, const T* y, Size dimensions,
+                                                        bool are_near) {
+    constexpr auto lift = static_cast<T>(sizeof(T) == sizeof(float) ? 0x1p90 : 0x1p600);
+    const T scale = are_near ? lift : 1 / lift;
+    T squares = 0;
+    for (Size k = 0; k < dimensions; ++k) {
+        squares = folded<Fold::squares>(squares, (x[k] - y[k]) * scale);
+    }
+    return std::sqrt(squares) / scale;
+}
+
 /// Packed rows of points, and the packed matrix of their distances.
 template <class T>
 struct Pairs {
@@ -46,15 +60,7 @@ struct Pairs {
         if (!(total < Limits::min() / Limits::epsilon() || total > Limits::max())) {
             return std::sqrt(total);
         }
-        // Squares have overflowed or underflowed, so they are summed again, scaled.
-        constexpr auto lift = static_cast<T>(sizeof(T) == sizeof(float) ? 0x1p90 : 0x1p600);
-        const T scale = total < 1 ? lift : 1 / lift;
-        T squares = 0;
-        for (Size k = 0; k < dimensions; ++k) {
-            squares = folded<Fold::squares>(
-                squares, (x[(i * dimensions) + k] - y[(j * dimensions) + k]) * scale);
-        }
-        return std::sqrt(squares) / scale;
+        return scaled_distance(x + (i * dimensions), y + (j * dimensions), dimensions, total < 1);
     }
 };
 

@@ -23,6 +23,9 @@ constexpr double most_ramp_cost = 2e7;
 /// CPU's BLAS adds in blocks of a few hundred, unless the product is small.
 constexpr Size most_plain_tiles = 64;
 constexpr Size most_plain_gpu_depth = 1 << 15;
+/// Each run on a GPU takes two launches, so these cost a few milliseconds at most.
+constexpr Size most_short_runs = 512;
+constexpr Size most_small_result = 1 << 16;
 constexpr Size cpu_run = 1 << 12;
 constexpr Size small_cpu_run = most_plain_depth / 2;
 
@@ -53,6 +56,11 @@ Size run_for(const Problem& problem, const Plan& plan, Size k_tiles) {
     if (!problem.on_gpu) {
         const Size run = sums < cpu_run ? small_cpu_run : cpu_run;
         return problem.k > 2 * run || k_tiles > most_plain_tiles ? run : 0;
+    }
+    // A small result, such as a Gram matrix, can afford short runs. A vector's sums are trees.
+    if (problem.k > most_plain_depth && std::min(problem.m, problem.n) > 1 &&
+        capped_mul(problem.m, problem.n, max_size) <= most_small_result) {
+        return round_up(ceil_div(problem.k, most_short_runs), most_plain_depth);
     }
     // cuBLAS shares each of a few sums among many threads, and they take more to fill the GPU.
     const Size run = std::clamp<Size>(gib / sums * 2, 1 << 13, 1 << 17);

@@ -149,7 +149,8 @@ __device__ __forceinline__ void accumulate(Products<V, is_block>& products,
     constexpr int most_unordered_terms = 1 << 16;
     constexpr bool is_single = std::is_same_v<V, float> || std::is_same_v<V, Complex<float>>;
     const bool in_order =
-        products.tile().in_order || (is_single && products.a_length() > most_unordered_terms);
+        products.tile().in_order || (is_single && semiring == Semiring::plus_times &&
+                                     products.a_length() > most_unordered_terms);
     if (!distinct && (in_order || products.are_long(row_products, products.a_length()))) {
         products.walk_in_order([&](int column, V a, V b) {
             const int rank = tree.rank_of(column);

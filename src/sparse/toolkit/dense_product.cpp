@@ -14,6 +14,8 @@ namespace {
 constexpr Size least_coalesced_width = 8;
 /// cuSPARSE spreads dense columns over the grid's second axis.
 constexpr Size most_library_width = 65'535;
+/// It sums in the values' own type, which in float32 drifts over rows that are longer on average.
+constexpr Size most_library_single_row = 1 << 14;
 
 void launch_product(Device& device, Type type, const ProductElements& product) {
     const Size width = product.y.width;
@@ -30,6 +32,7 @@ void launch_product(Device& device, Type type, const ProductElements& product) {
 bool suits_library(const Session& session, const Compressed& a, const Tensor& y) {
     const Size width = y.shape[1];
     return session.slot().is_gpu() && session.reaches(a.offsets) && a.entries() > 0 &&
+           (is_double(y.type) || a.entries() / a.rows <= most_library_single_row) &&
            a.offsets.type == a.columns.type && width <= most_library_width &&
            std::max(a.rows, a.cols) <= max_int32 / width &&
            (!session.slot().profile.watchdog || a.entries() * width <= most_steps_under_watchdog);
