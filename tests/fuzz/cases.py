@@ -3,13 +3,16 @@
 An input's first byte chooses the case. Reading must succeed or raise one of anysize's errors.
 """
 
+import bz2
 import dataclasses
+import lzma
 import math
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse
 
 import builders
 import mcgpu_support
@@ -139,11 +142,16 @@ _SORTING = {
     "sorting.json": samples.SUMMARY,
     "cluster_group.tsv": b"",
 }
+_SPARSE = scipy.sparse.csc_array(1j * MATRIX)
 _LAYOUTS = "csr", "csc", "coo", "bsr", "dia"
 
 # libFuzzer runs these two through their own programs.
 NATIVE = {
-    "market": [Case("a.mtx", [*samples.MARKET, gz(samples.MARKET[0])], _sparse)],
+    "market": [
+        Case("a.mtx", [*samples.MARKET, gz(samples.MARKET[0])], _sparse),
+        Case("a.rb", samples.BOEING, _sparse),
+        Case("a.edges", samples.EDGES, _sparse),
+    ],
     "mcgpu": [
         *(_mcgpu("1.3", name) for name in ("run.in", "box.vox", "a.mcgpu", "line.spc")),
         *(_mcgpu("1.5b", name) for name in ("run.in", "box.raw")),
@@ -157,15 +165,21 @@ TARGETS = NATIVE | {
         Case("a.smat.lz4", [lz4(samples.smat(True))], _sparse),
         Case("a.txt", [samples.LIBSVM[0], samples.MARKET[0]], _sparse),
         Case("a.svm", samples.LIBSVM, _sparse),
+        Case("a.mat", [mat({"s": {"A": _SPARSE}}), mat({"A": _SPARSE}, format="4")], _sparse),
+        Case("a.tar", [samples.tarred({"a/a.mtx": samples.MARKET[0]})[:1024]], _sparse),
+        Case("a.mtx.bz2", [bz2.compress(samples.MARKET[0])], _sparse),
     ],
     "tables": [
         Case("a.csv", samples.TABLES, _dense),
         Case("a.csv.gz", [gz(samples.TABLES[0])], _dense),
+        Case("a.csv.xz", [lzma.compress(samples.TABLES[0])], _dense),
+        Case("a.zip", [samples.zipped({"a.csv": samples.TABLES[0]})], _dense),
         Case("a.svm", samples.LIBSVM, _dense),
         Case("a.txt", [samples.LIBSVM[0], samples.TABLES[2]], _dense),
     ],
     "arrays": [
         Case("a.npy", [npy(MATRIX), npy(MATRIX.astype(">i2").T)], _dense),
+        Case("a.npz", [samples.zipped({"x.npy": npy(MATRIX)})], _dense),
         Case("a.fmat", [samples.FMAT], _dense),
         Case("a.fmat.lz4", [lz4(samples.FMAT)], _dense),
         Case("a.idx", [samples.IDX], _dense),
@@ -174,6 +188,7 @@ TARGETS = NATIVE | {
             "a.mat",
             [
                 mat(samples.VARIABLES),
+                mat({"s": samples.VARIABLES, "cells": np.array([1, "a"], object)}),
                 mat({"x": 1j * MATRIX}, do_compression=True),
                 mat({"x": 1j * MATRIX, "note": "text"}, format="4"),
             ],

@@ -1,4 +1,4 @@
-// Matrix Market, plain and gzipped. A matrix that is read must be well formed.
+// Matrix Market, Rutherford-Boeing and lists of edges. A matrix that is read must be well formed.
 #include <stdexcept>
 
 #include "anysize/sparse/files.hpp"
@@ -9,7 +9,10 @@ namespace anysize::fuzz {
 namespace {
 
 void read(const std::filesystem::path& folder, const Options& options) {
-    const sparse::Csr matrix = sparse::read_matrix_market(folder / "fuzzed", options);
+    const auto ending = std::filesystem::read_symlink(folder / "fuzzed").extension();
+    const auto other = ending == ".rb" ? sparse::read_rutherford_boeing : sparse::read_edge_list;
+    const auto reader = ending == ".mtx" ? sparse::read_matrix_market : other;
+    const sparse::Csr matrix = reader(folder / "fuzzed", options);
     const sparse::CsrView view = matrix.view();
     for (Size row = 0; row < view.rows; ++row) {
         Size last = -1;

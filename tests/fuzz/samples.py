@@ -4,6 +4,8 @@ import gzip
 import io
 import json
 import struct
+import tarfile
+import zipfile
 from typing import Any
 
 import numpy as np
@@ -48,6 +50,22 @@ def mat(fields: dict[str, Any], **how: Any) -> bytes:
     return file.getvalue()
 
 
+def zipped(members: dict[str, bytes]) -> bytes:
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return file.getvalue()
+
+
+def tarred(members: dict[str, bytes]) -> bytes:
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        for name, content in members.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
+    return file.getvalue()
+
+
 def tiff(images: Any, **how: Any) -> bytes:
     tifffile.imwrite(file := io.BytesIO(), images, photometric="minisblack", **how)
     return file.getvalue()
@@ -78,6 +96,14 @@ MARKET = [
         b"array real general\n2 2\n1\n0\n3\n4\n",
         b"array complex skew-symmetric\n3 3\n1 2\n3 4\n0 0\n",
     )
+]
+BOEING = [
+    b"t\n3 1 1 1\nrsa 2 2 3 0\n(3I1) (3I1) (1P,3D8.1)\n134\n122\n 1.0D+00-2.0D+00 3.0-001\n",
+    b"t\n3 1 1 1\nise 3 2 4 6\n(3I2) (4I2) (6I2)\n 1 3 5\n 1 2 2 3\n 1 2 3 4 5 6\n",
+]
+EDGES = [
+    b"# Undirected graph\n# Nodes: 3 Edges: 2\n0 1 {}\n2 1 {'weight': 2}\n",
+    b"% bip\n1,3,.5\n",
 ]
 LIBSVM = [b"1 1:0.5 3:2e1\n-1 2:1\n", b"# about\n1,2 qid:3 4:1 0:inf # note\n+1\n"]
 TABLES = [

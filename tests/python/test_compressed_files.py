@@ -4,10 +4,8 @@ import bz2
 import gzip
 import io
 import lzma
-import tarfile
-import zipfile
+import sys
 
-import imagecodecs
 import numpy as np
 import pytest
 import scipy.io
@@ -17,29 +15,19 @@ import mcgpu_support
 import samples
 from anysize import InvalidInput, _core, dense, sparse, spikes
 from anysize._job import Job
+from samples import tarred, zipped
 
 X = samples.MATRIX
-
-
-def zipped(members):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return file.getvalue()
-
-
-def tarred(members):
-    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
-        for name, content in members.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(content)
-            archive.addfile(info, io.BytesIO(content))
-    return file.getvalue()
 
 
 def market(matrix):
     scipy.io.mmwrite(file := io.BytesIO(), sp.coo_array(matrix))
     return file.getvalue()
+
+
+def zstd(content):
+    pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    return pytest.importorskip("imagecodecs").zstd_encode(content)
 
 
 def text(matrix):
@@ -50,9 +38,7 @@ PACKERS = {
     ".gz": lambda _, content: gzip.compress(content),
     ".bz2": lambda _, content: bz2.compress(content[:9]) + bz2.compress(content[9:]),
     ".xz": lambda _, content: lzma.compress(content),
-    ".zst": lambda _, content: (
-        imagecodecs.zstd_encode(content[:9]) + imagecodecs.zstd_encode(content[9:])
-    ),
+    ".zst": lambda _, content: zstd(content[:9]) + zstd(content[9:]),
     ".zip": lambda name, content: zipped({name: content, f"__MACOSX/._{name}": b"\0"}),
     ".tar.gz": lambda name, content: gzip.compress(tarred({f"folder/{name}": content})),
     ".tar.bz2": lambda name, content: bz2.compress(tarred({name: content})),

@@ -234,7 +234,7 @@ def test_mining_commands_write_each_result(device, cli, tmp_path):
         done = cli("dense", command, *parts, "-k", 3, "-o", folder, "--device", device)
         assert "400 of dimension 6" in done.out, done.err
         assert (folder / f"{command}.png").read_bytes().startswith(b"\x89PNG")
-        for name in results.keys() - {"iterations", "_settings"}:
+        for name in results.keys() - {"iterations", "_settings", "_features"}:
             assert np.allclose(np.load(folder / f"{name}.npy"), results[name], atol=1e-5)
     assert (
         "6 of dimension 200"

@@ -95,6 +95,7 @@ def test_edges_add_into_their_matrix(tmp_path_factory, edges, separator, header,
     ("text", "expected"),
     [
         ("0 1 {}\n1 0 {'weight': 2.5}\n", [[0, 1], [2.5, 0]]),
+        ("# ToNodeId\tFromNodeId\n0.0\t1.0\n", [[0, 0], [1, 0]]),
         ("target,source\n0,1\n", [[0, 0], [1, 0]]),
         ("# Undirected graph\n# Nodes: 2 Edges: 1\n0\t1\n", [[0, 1], [1, 0]]),
         ("# Undirected graph\n0\t1\n1\t0\n", [[0, 1], [1, 0]]),
@@ -111,6 +112,8 @@ def test_what_a_list_says_of_itself_is_obeyed(tmp_path, text, expected):
     [
         ("0 1\n1 2 3\n", "line 2: .* has 3 field"),
         ("0 1\n1 -2\n", "line 2"),
+        ("0,1\n#N/A,2\n", "line 2: .*#N/A"),
+        ("from,to,weight\n0,1,\n", "Fill in the empty cells"),
         ("0 1 2 3\n", "has 4 field"),
         ("ann bob\nbob cy\n", "nodes with names must be numbered"),
         ("from,to,time\n0,1,1700000000\n", "Keep only"),

@@ -371,6 +371,7 @@ def test_files_of_ranges(tmp_path, text):
         ("10 20 ms", "Line 1"),
         ("2 1", "from 2 to 1"),
         ("1,200;1,300", "decimals or thousands"),
+        ('"1,200","1,300"', "decimals or thousands"),
         ("onset,duration\n1,2", "duration"),
         ("start_ms end_ms\n1 2", "'ms'"),
         ("laser 1 2", "No line"),

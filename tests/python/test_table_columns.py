@@ -36,6 +36,10 @@ def test_queries_centres_and_transposed_factors_are_matched(cli, tmp_path):
     out = tmp_path / "out"
 
     assert np.array_equal(dense.knn(a, b, 1).indices[:, 0], ROWS - 1)
+    clusters, axes = dense.kmeans(a, 30, init=b), dense.pca(a, 2)
+    assert np.allclose(clusters.centers, X)
+    assert np.array_equal(clusters.predict(b), ROWS - 1)
+    assert np.allclose(axes.transform(b), axes.transform(X))
     assert cli("dense", "knn", a, "-q", b, "-k", 1, "-o", out).code == 0
     assert np.array_equal(np.load(out / "indices.npy")[:, 0], ROWS - 1)
     words = "-k", 30, "--init", b, "--iterations", 1, "-o", tmp_path / "k"
@@ -98,6 +102,16 @@ def test_a_choice_needs_a_table(cli, tmp_path):
     done = cli("dense", "pca", tmp_path / "x.npy", "-k", 1, "--drop", "1", "--plan")
 
     assert (done.code, "--drop is for tables" in done.err) == (2, True)
+
+
+def test_a_row_of_units_or_of_totals_is_no_header_and_no_point(tmp_path):
+    (tmp_path / "1.csv").write_text("Sizes,,\nwide,tall\ncm,cm\n1,2\n")
+    (tmp_path / "2.csv").write_text("tall,wide\ncm,cm\n4,3\n")
+    (tmp_path / "total").write_text("name,a\nx,1\ny,2\nTotal,3\n")
+
+    assert dense.load(tmp_path / "*.csv").tolist() == [[1, 2], [3, 4]]
+    with pytest.raises(InvalidInput, match="line 4: the row 'Total' sums up"):
+        dense.load(tmp_path / "total", drop="name")
 
 
 def test_a_ragged_row_is_refused_among_dropped_columns(tmp_path):

@@ -1,23 +1,22 @@
 """Which columns of a table are its features, and in what order."""
 
 import dataclasses
+import math
 import numbers
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from anysize._errors import InvalidInput
+from anysize._io.lines import is_number
 from anysize._notes import note
 
 #: Text such as "age,3-5", whose numbers count from 1; or names and indices, which count from 0.
 Choice = str | int | Iterable[str | int] | None
 
 # In fewer rows, a column may count 1, 2, 3 by chance.
-LEAST_ROWS = 5
+_LEAST_ROWS = 5
 _RANGE = re.compile(r"(\d{1,9})(?:\s*(-)\s*(\d{0,9}))?")
 _ID = re.compile(
     r"(?i:|#|ids?|idx|index|rows?|no|nr|num|number|key|obs|unnamed: \d+|level_0|__index_level_0__"
@@ -43,9 +42,16 @@ class Layout(NamedTuple):
     names: list[str] | None
     # Whether the names come from a comment, which may be only words.
     may_be_words: bool
-    # A column's first values, if they are all whole numbers; and whether it has none at all.
-    whole_numbers: Callable[[int], NDArray[Any] | None]
-    is_text: Callable[[int], bool]
+    # The cells of its first rows.
+    top: list[list[str]]
+
+
+class Names(NamedTuple):
+    """The features of the first table that names them. Models keep them as a plain tuple."""
+
+    path: str
+    names: list[str]
+    may_be_words: bool
 
 
 def _items(choice: Choice, flag: str) -> list[str | int]:
@@ -91,20 +97,33 @@ def _by_place(word: str | int, table: Layout, flag: str) -> list[int]:
     return list(range(first - 1, last))
 
 
-def _counts_rows(values: NDArray[Any] | None) -> bool:
-    if values is None or len(values) < LEAST_ROWS or values[0] not in (0, 1):
+def _whole_numbers(table: Layout, column: int) -> list[float] | None:
+    values = []
+    for row in table.top:
+        if not is_number(row[column]) or (value := float(row[column].replace(",", "."))) % 1 != 0:
+            return None
+        values.append(value)
+    return values
+
+
+def _counts_rows(table: Layout, column: int) -> bool:
+    def values() -> Iterator[float]:
+        cells = (row[column] for row in table.top)
+        return (float(cell) if is_number(cell) and "," not in cell else math.nan for cell in cells)
+
+    if len(table.top) < _LEAST_ROWS or (first := next(values())) not in (0, 1):
         return False
-    return bool((np.diff(values) == 1).all())
+    return all(value == first + row for row, value in enumerate(values()))
 
 
 def _is_id(table: Layout, column: int) -> bool:
     """Whether it is unnamed or named as an id, and tells the rows apart."""
     if table.names is None or not _ID.fullmatch(name := table.names[column]):
         return False
-    if (not name and column == 0) or table.is_text(column):
+    if (not name and column == 0) or not any(is_number(row[column]) for row in table.top):
         return True
-    values = table.whole_numbers(column)
-    return values is not None and len(np.unique(values)) == len(values)
+    values = _whole_numbers(table, column)
+    return values is not None and len(set(values)) == len(values)
 
 
 @dataclasses.dataclass
@@ -116,13 +135,13 @@ class Chooser:
     # Whether the tables share their features, and whether their rows are points.
     matches: bool = True
     has_points: bool = False
+    features: Names | None = None
 
     def __post_init__(self) -> None:
         self._keep, self._drop = _items(self.columns, "--columns"), _items(self.drop, "--drop")
         if self.columns is not None and not self._keep:
             raise InvalidInput("--columns is empty. Give names or numbers of columns.")
         self._first: tuple[Layout, list[int]] | None = None
-        self._first_named: tuple[Layout, list[str]] | None = None
         self._dropped: dict[str | int, bool] = {}
 
     def _kept(self, table: Layout) -> tuple[list[int], bool]:
@@ -145,18 +164,18 @@ class Chooser:
         if table.names is None:
             if self._first and self._first[0].names is None and self.matches:
                 is_numbered = self._first[0].width == table.width and 0 not in self._first[1]
-                is_numbered &= table.whole_numbers(0) is not None
+                is_numbered &= _whole_numbers(table, 0) is not None
             else:
-                is_numbered = self.has_points and _counts_rows(table.whole_numbers(0))
+                is_numbered = self.has_points and _counts_rows(table, 0)
             ids = [0] * (is_numbered and 0 in kept)
-        elif self._first_named and self.matches:
-            features = set(map(_fold, self._first_named[1]))
+        elif self.features and self.matches:
+            features = set(map(_fold, self.features.names))
             ids = [i for i in kept if _fold(table.names[i]) not in features]
             ids = [i for i in ids if _ID.fullmatch(table.names[i])]
         else:
             ids = [i for i in kept if _is_id(table, i)]
             for i in set(kept) - set(ids) if len(kept) > 1 else ():
-                if _counts_rows(table.whole_numbers(i)):
+                if _counts_rows(table, i):
                     raise InvalidInput(
                         f"The column '{table.names[i]}' of '{table.path}' counts the rows, so it "
                         "may be no feature. Leave it out with --drop, or keep it with --columns, "
@@ -172,13 +191,13 @@ class Chooser:
 
     def _in_order(self, table: Layout, names: list[str], kept: list[int]) -> list[int]:
         """As the first table with names has them."""
-        if self._first_named is None:
-            self._first_named = table, names
-        first, wanted = self._first_named
+        first = self.features = self.features or Names(str(table.path), names, table.may_be_words)
+        wanted = first.names
         ours, theirs = list(map(_fold, names)), list(map(_fold, wanted))
         if ours == theirs:
             return kept
-        if sorted(ours) == sorted(theirs) and len(places := dict(zip(ours, kept))) == len(kept):  # noqa: B905
+        places = dict(zip(ours, kept, strict=True))
+        if sorted(ours) == sorted(theirs) and len(places) == len(kept):
             return [places[name] for name in theirs]
         if table.may_be_words or first.may_be_words:
             return kept

@@ -22,7 +22,7 @@ _SNIFFED_BYTES = 1 << 16
 _BOEING_HEADER_BYTES = 512
 _BANNER = re.compile(r'^[ \t"]*%+ *MatrixMarket', re.I | re.M)
 _BOEING = re.compile(r"\n *[pricq][urszh][ae]( +\d+){3,4} *\n+ *\(", re.I)
-_EDGE = re.compile(r'^[ \t]*"?\d+"?[ \t,;]+"?\d', re.M)
+_EDGE = re.compile(r'^[ \t]*"?\d+(\.0*)?"?[ \t,;]+"?\d|^# (Und|D)irected graph', re.M)
 
 
 def format_of(path: Path, job: Job, with_edges: bool = False) -> str | None:

@@ -1,7 +1,6 @@
 """Delimited tables of numbers, which give float64."""
 
 import csv
-import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -13,16 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
-from anysize._io.columns import LEAST_ROWS, Chooser, Layout
+from anysize._io.columns import Chooser, Layout
 from anysize._io.lines import SHEET_ERROR, Line, is_number, line_blocks, refuse
 from anysize._job import Job
 
 _FLOAT = np.dtype(np.float64)
 _MOST_HEADER_LINES = 50
 # Columns are judged by so many cells at the top, and by some rows however wide they are.
-_JUDGED_CELLS = 20_000
+_JUDGED_CELLS, _JUDGED_ROWS = 5000, 10
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_WHOLE = re.compile(r"[-+]?\d+(?:[.,]0*)?(?:e\+?\d+)?|\d\.\d+e\+\d+", re.I)
+_SUMMARY = re.compile(r"(grand )?totals?:?|(sum|mean|average):?", re.I)
 _MISSING = re.compile(rf"|[-?.]|n/?a|null|none|{SHEET_ERROR.pattern}", re.I)
 
 
@@ -90,6 +89,9 @@ class _Table:
             self.width += 1  # The first row's last cell is empty.
         if 0 < len(headings) == self.width - 1 and re.fullmatch(r'".*[^"\s]', lines[first][1]):
             headings = ["", *headings]  # R's write.table quotes row names, and gives no heading.
+        if self.delimiter != " " and len(headings) == self.width:  # Units may follow the names.
+            named = (r for r in rows[:first] if len(r) == len(set(r)) == self.width and all(r[1:]))
+            headings = next(named, headings)
         self._may_be_words = False
         if not first and comments and header is not False:  # as NumPy's savetxt writes a header
             headings = _cells(comments[0][1].strip().lstrip("#"), self.delimiter)
@@ -99,33 +101,17 @@ class _Table:
         self.kept = list(range(self.width))
         self._mark = ""  # the decimal one, once it has been seen
         self._maybe_thousands: Line | None = None
+        self._last: list[Line] = []
         # Spreadsheets that part columns so may mark thousands with a point.
         self._doubts_points = self.delimiter in ";\t"
         self._has_whole = self._has_final_zero = False
 
-    @functools.cached_property
-    def _top(self) -> list[list[str]]:
-        lines = self._body[: max(_MOST_HEADER_LINES, _JUDGED_CELLS // self.width)]
-        rows = (_cells(text, self.delimiter) for _, text in lines)
-        return [row for row in rows if len(row) in (self.width, self.width - 1)]
-
-    def _column(self, column: int) -> Iterator[str]:
-        return (row[column] if column < len(row) else "" for row in self._top)
-
-    def _whole_numbers(self, column: int) -> NDArray[Any] | None:
-        if not all(map(_WHOLE.fullmatch, self._column(column))):
-            return None
-        values = np.array([cell.replace(",", ".") for cell in self._column(column)], _FLOAT)
-        return values if (np.floor(values) == values).all() else None
-
-    def _is_text(self, column: int) -> bool:
-        return not any(map(is_number, self._column(column)))
-
     def choose(self, chooser: Chooser) -> None:
-        judges = self._whole_numbers, self._is_text
-        self.kept = chooser.choose(
-            Layout(self.path, self.width, self.names, self._may_be_words, *judges)
-        )
+        lines = self._body[: max(_JUDGED_ROWS, _JUDGED_CELLS // self.width)]
+        rows = (_cells(text, self.delimiter) for _, text in lines)
+        top = [[*row, ""] for row in rows if len(row) in (self.width, self.width - 1)]
+        layout = Layout(self.path, self.width, self.names, self._may_be_words, top)
+        self.kept = chooser.choose(layout)
 
     def _check_first_row(self, number: int, rows: list[list[str]]) -> None:
         counts_up = rows[0] == [str(i) for i in range(len(rows[0]))] and len(rows[0]) > 1
@@ -158,6 +144,7 @@ class _Table:
     def parse(self, lines: list[Line]) -> NDArray[Any]:
         lines = [line for line in lines if line[0] >= self.first_line]
         texts = [text for _, text in lines]
+        self._last = lines[-1:] or self._last
         block = self._parse_plain(texts) if lines and self._mark != "," else None
         if block is not None and not self._mark and (block != np.floor(block)).any():
             self._mark = "."
@@ -213,6 +200,9 @@ class _Table:
         return [float(cells[column].replace(",", ".")) for column in self.kept]
 
     def finish(self) -> None:
+        for number, text in self._last:  # Its label may be in a column that is left out.
+            if label := next(filter(_SUMMARY.fullmatch, _cells(text, self.delimiter)), None):
+                refuse(self.path, number, f"the row {label!r} sums up the others. Remove it.")
         if not self._maybe_thousands:
             return
         number, cell = self._maybe_thousands
@@ -242,7 +232,7 @@ def blocks(path: Path, job: Job, header: bool | None, chooser: Chooser) -> Itera
     comments: list[Line] = []
     lines = line_blocks(path, job, comments)
     start: list[Line] = []
-    while len(start) <= LEAST_ROWS and (more := next(lines, None)):
+    while len(start) <= _JUDGED_ROWS and (more := next(lines, None)):
         start += more
     with _as_table(path):
         table = _Table(path, start, comments, header)

@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from anysize import _call, _core
-from anysize._io.columns import Chooser
+from anysize._io.columns import Chooser, Names
 from anysize._job import is_path, to_path
 from anysize._tensors import ArrayBase, to_tensor
 from anysize.dense._files.read import read
@@ -15,6 +15,15 @@ class Call(_call.Call):
     def _chooser(self) -> Chooser:
         """The call's tables of points have the same features."""
         return Chooser()
+
+    @property
+    def features(self) -> tuple[Any, ...] | None:
+        """Their names, for a model to hand on to its later calls."""
+        return tuple(self._chooser.features or ()) or None
+
+    @features.setter
+    def features(self, known: tuple[Any, ...] | None) -> None:
+        self._chooser.features = Names(*known) if known else None
 
     def tensor(self, value: Any, name: str, *, as_points: bool = False) -> _core.Tensor:
         """A path is read. With `as_points`, a format whose points are columns is transposed."""

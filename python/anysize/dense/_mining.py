@@ -55,10 +55,12 @@ class Clusters:
     inertia: float
     iterations: int
     _settings: JobKeywords = dataclasses.field(repr=False)
+    _features: tuple[Any, ...] | None = dataclasses.field(default=None, repr=False)
 
     def predict(self, x: Any, **keywords: Unpack[JobKeywords]) -> Any:
         """The nearest centre to each row of `x`, by default with the clustering's settings."""
         call = Call([x], {**self._settings, **keywords})
+        call.features = self._features
         operands = call.tensor(self.centers, "centers"), call.tensor(x, "x", as_points=True)
         (_, nearest), report = _core.dense_knn(call, *operands, 1, _core.SearchMetric.euclidean)
         return call.finish((nearest.view(0, nearest.shape[:1], [1]), report))
@@ -96,13 +98,12 @@ def kmeans(
     if not isinstance(tolerance, numbers.Real):
         raise InvalidInput(f"tolerance is {tolerance!r}. Give a number.")
     call = Call([x], keywords)
+    points = call.tensor(x, "x", as_points=True)
     start = None if init is None else call.tensor(init, "init", as_points=True)
     seed = None if seed is None else to_seed(seed)
     how = seed, start, to_natural(iterations, "iterations"), float(tolerance)
-    found = call.finish(
-        _core.dense_kmeans(call, call.tensor(x, "x", as_points=True), to_natural(k, "k"), *how)
-    )
+    found = call.finish(_core.dense_kmeans(call, points, to_natural(k, "k"), *how))
     if call.job.plan_only:
         return found
     centers, labels, inertia, done = found
-    return Clusters(centers, labels, inertia, done, call.settings)
+    return Clusters(centers, labels, inertia, done, call.settings, call.features)

@@ -37,6 +37,7 @@ class PCA:
     explained_variance_ratio: NDArray[np.float64]
     mean: NDArray[np.float64]
     _settings: JobKeywords = dataclasses.field(default_factory=JobKeywords, repr=False)
+    _features: tuple[Any, ...] | None = dataclasses.field(default=None, repr=False)
 
     @plannable
     def transform(self, x: Any, out: Any = None, **keywords: Unpack[JobKeywords]) -> Any:
@@ -45,6 +46,7 @@ class PCA:
         Keywords that are not given are those of the call to `pca`.
         """
         call = Call([x], self._settings | keywords, out)
+        call.features = self._features
         model = call.tensor(self.components, "components"), call.tensor(self.mean, "mean")
         return call.finish(
             _core.dense_pca_transform(call, call.tensor(x, "X", as_points=True), *model)
@@ -74,4 +76,4 @@ def pca(x: Any, k: int, **keywords: Unpack[JobKeywords]) -> Any:
     settings = call.settings.copy()
     settings.pop("progress", None)
     components, variance, ratio, mean = found
-    return PCA(components, variance, ratio, mean, settings)
+    return PCA(components, variance, ratio, mean, settings, call.features)

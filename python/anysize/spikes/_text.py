@@ -15,6 +15,10 @@ from anysize.spikes._probe import whole_numbers
 Seconds = tuple[float, float]
 
 _RANGE_ADVICE = "Give a start and an end in seconds, such as 12.5-14."
+_THOUSANDS_ADVICE = (
+    "where a comma may mark decimals or thousands. Write the seconds with a decimal point and no "
+    "commas."
+)
 _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"
 _BETWEEN = r"(?:\s*(?:[-\u2013\u2014:,;|]|to)\s*|\s+)"
 _RANGE = re.compile(
@@ -78,7 +82,9 @@ def _read_ranges(path: Path) -> list[Seconds]:
     title = ""
     for number, line in enumerate(read_lines(path), 1):
         where = f"Line {number} of '{path}'"
-        text = re.sub(r'"(\d+),(\d+)"', r"\1.\2", _COMMENT.sub("", line))
+        if doubtful := re.search(r'"[1-9]\d{0,2},\d{3}"', line := _COMMENT.sub("", line)):
+            raise InvalidInput(f"{where} has {doubtful[0]}, {_THOUSANDS_ADVICE}")
+        text = re.sub(r'"(\d+),(\d+)"', r"\1.\2", line)
         text = text.replace('"', "").strip().strip(",;| \t\x1a")
         if not text:
             continue
@@ -89,10 +95,7 @@ def _read_ranges(path: Path) -> list[Seconds]:
         decimal = re.sub(r"(?<=\d),(?=\d)", ".", text)
         ends = _RANGE.fullmatch(decimal) or _RANGE.fullmatch(text)
         if ends and ends.string != text and re.search(r"(?<![\d,])[1-9]\d{0,2},\d{3}\b", text):
-            raise InvalidInput(
-                f"{where} is {text!r}, where a comma may mark decimals or thousands. Write the "
-                "seconds with a decimal point and no commas."
-            )
+            raise InvalidInput(f"{where} is {text!r}, {_THOUSANDS_ADVICE}")
         if not ends or _OTHER_UNIT.fullmatch(ends[3] or ""):
             raise InvalidInput(f"{where} is {text[:60]!r}. {_RANGE_ADVICE}")
         if not found and (word := _OTHER_UNIT.search(title)):

@@ -150,7 +150,9 @@ private:
             const Size count = std::min(format.per_line, left);
             if (line.end() == std::string_view(block_).end() &&
                 std::ssize(line) < count * format.width) {
-                throw SyntaxError("the last line is cut short. Copy the file again.");
+                throw SyntaxError(
+                    "the last line has no ending, so it may be cut short. Copy the file again, or "
+                    "end the line.");
             }
             format.split(line, count, fields_);
             taken_ = 0;

@@ -44,10 +44,23 @@ std::string_view unquoted(std::string_view field) {
     return is_quoted ? trimmed(field.substr(1, field.size() - 2)) : field;
 }
 
+/// Where a line's comment starts. A spreadsheet's errors, such as #N/A and #DIV/0!, are none.
+std::size_t comment_start(std::string_view line) {
+    const std::size_t start = std::min(line.find('#'), line.find('%'));
+    if (start == std::string_view::npos) {
+        return start;
+    }
+    const std::string_view rest = line.substr(start);
+    const bool is_error = std::ranges::any_of(
+        std::array{"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"},
+        [&](const char* error) { return rest.starts_with(error); });
+    return is_error ? std::string_view::npos : start;
+}
+
 /// The fields of a line, without its comment and any empty ones at its end.
 struct Fields {
     Fields(std::string_view line, char separator) {
-        line = line.substr(0, std::min(line.find('#'), line.find('%')));
+        line = line.substr(0, comment_start(line));
         // NetworkX ends a line with the edge's attributes.
         std::string_view weight;
         if (const std::size_t brace = line.find('{'); brace != std::string_view::npos) {
@@ -108,6 +121,8 @@ void read_comment(std::string_view line, Layout& layout) {
         layout.is_bipartite = first == "bip";
     } else if (first.starts_with("undirected")) {
         layout.is_undirected = true;
+    } else if (first == "tonodeid") {
+        layout.is_reversed = true;
     } else if (const Fields counts(text, ' '); layout.is_konect && to_number(first)) {
         layout.edges = parse_count("number of edges", first);
         if (counts.count == 3) {
@@ -123,7 +138,13 @@ void read_comment(std::string_view line, Layout& layout) {
 
 void read_headings(std::string_view line, Layout& layout) {
     const std::string text = lower_case(line);
-    const Fields names(text, separator_of(text));
+    const Fields names(text, layout.separator == ' ' ? separator_of(text) : layout.separator);
+    layout.is_reversed |= names.text[0] == "tonodeid";
+    if (names.count > layout.fields && layout.separator != ' ') {
+        throw SyntaxError(fmt::format(
+            "the columns are {}, but the first edge has {} fields. Fill in the empty cells.",
+            quote(line), layout.fields));
+    }
     if (names.count != layout.fields) {
         return;
     }
@@ -139,8 +160,8 @@ void read_headings(std::string_view line, Layout& layout) {
             "order.",
             quote(line)));
     }
-    layout.is_reversed = is_one_of(names.text[0], {"target", "to", "dst", "destination"}) ||
-                         (is_one_of(names.text[0], {"col", "column"}) && names.text[1] == "row");
+    layout.is_reversed |= is_one_of(names.text[0], {"target", "to", "dst", "destination"}) ||
+                          (is_one_of(names.text[0], {"col", "column"}) && names.text[1] == "row");
 }
 
 struct Block {
@@ -255,11 +276,12 @@ private:
             }
             monitor_.poll();
         }
+        lines_ = std::max<Size>(lines_, 1);
         fail(no_edges);
     }
 
     bool is_first_edge(std::string_view line) {
-        if (line.starts_with('#') || line.starts_with('%')) {
+        if (comment_start(line) == 0) {
             read_comment(line, layout_);
             return false;
         }

@@ -89,7 +89,7 @@ double FortranFormat::real(std::string_view field) const {
     }
     const std::size_t sign = text.find_first_of("+-", 1);
     if (sign != std::string::npos && text[sign - 1] != 'e') {
-        text.insert(sign, "e");
+        text.insert(sign, 1, 'e');
     }
     const double value = to_number(text).value_or(0);
     if (value == 0 || !std::isfinite(value)) {
