@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.io
 import scipy.sparse as sp
 
 import anysize
@@ -57,6 +58,18 @@ def test_saving_is_refused_and_leaves_nothing(tmp_path):
     with pytest.raises(anysize.InvalidInput, match=r"2\^53"):
         sparse.save(tmp_path / "a.npz", STAMPS)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.mtx"])
+def test_files_are_refused(tmp_path, cli, name):
+    path, write = tmp_path / name, sp.save_npz if name.endswith("npz") else scipy.io.mmwrite
+    for matrix in [STAMPS] + [DURATION] * name.endswith("npz"):  # mmwrite adds repeats
+        write(path, matrix)
+        with pytest.raises(anysize.InvalidInput, match=rf"{name}.*2\^53"):
+            sparse.load(path)
+        assert "2^53" in cli("sparse", "multiply", path, "-o", tmp_path / "c.npz").err
+    write(path, HALF)
+    assert sparse.load(path).data.astype(np.int64).tolist() == HALF.data.tolist()
 
 
 def test_tensors_are_refused(device):

@@ -178,7 +178,9 @@ def load(
     Arrays beyond `host_memory` are mapped files in `scratch`, which go when the matrix does.
     """
     staging = Staging(make_job(host_memory=host_memory, scratch=scratch, progress=progress))
-    matrix = in_order(to_operand(to_path(path, "path"), "path", staging), staging)
+    operand = to_operand(to_path(path, "path"), "path", staging)
+    require_exact_values(operand.integers, f"'{path}'")
+    matrix = in_order(operand, staging)
     return _results.to_scipy(_results.with_same_width(matrix, staging), scipy.sparse.csr_array)
 
 

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
-from anysize._host import Staging
+from anysize._host import Staging, to_numpy
 from anysize._io import containers, npz, sparse_formats
 from anysize._io.blame import speaking_of
 from anysize._io.contents import Sparse
 from anysize._io.npz import Archive
 from anysize._job import Job
 from anysize.sparse import _layouts, _libsvm
-from anysize.sparse._layouts import Operand
+from anysize.sparse._integers import are_integers, measure
+from anysize.sparse._layouts import Operand, Shape
 
 
 def _read_npz(archive: Archive, staging: Staging) -> Operand:
@@ -46,12 +47,22 @@ def _read_npz(archive: Archive, staging: Staging) -> Operand:
     else:
         values = archive.read(data, value_type, staging)
 
-    if layout == "dia":
-        return _layouts.diagonals(shape, indices[0], values, staging)
     if names == ["coords"]:
         if indices[0].shape[:-1] != (2,):
             raise InvalidInput(f"Its coordinates have shape {indices[0].shape}. Give two rows.")
         indices = list(indices[0])
+    operand = _in_layout(layout, shape, indices, values, staging)
+    if not are_integers(data) or staging.job.plan_only:
+        return operand
+    summed = to_numpy(operand.matrix.values)
+    return operand._replace(integers=measure(summed, values if layout == "coo" else ()))
+
+
+def _in_layout(
+    layout: str, shape: Shape, indices: list[NDArray[Any]], values: NDArray[Any], staging: Staging
+) -> Operand:
+    if layout == "dia":
+        return _layouts.diagonals(shape, indices[0], values, staging)
     first, second = indices
     if layout == "coo":
         return _layouts.coordinates(shape, first, second, values, staging)

@@ -31,9 +31,12 @@ def are_integers(values: Any) -> bool:
     return values.dtype.kind in "biu"
 
 
-def measure(values: Any) -> Integers:
-    """For a vector of NumPy, CuPy or PyTorch, or a `dense.Array`."""
-    largest = squares = 0.0
+def measure(values: Any, terms: Any = ()) -> Integers:
+    """For a vector of NumPy, CuPy or PyTorch, or a `dense.Array`.
+
+    `terms` are what was added up to give it: large ones may cancel after they are rounded.
+    """
+    largest, squares = measure(terms).largest if len(terms) else 0.0, 0.0
     step = CHUNK if isinstance(values, np.ndarray) else _GPU_CHUNK
     for first in range(0, len(values), step):
         part = values[first : first + step]

@@ -68,12 +68,9 @@ def _from_cupy(matrix: Any, validated: bool) -> Operand:
 def _measure(value: Any, operand: Operand) -> Integers:
     values = operand.matrix.values
     if is_instance(value, "torch", "Tensor"):
-        found, given = measure(to_torch(values)), value._values() if value.is_sparse else ()
-    else:
-        found = measure(to_cupy(values) if operand.on_gpu else to_numpy(values))
-        given = value.data if value.format == "coo" else ()
-    # Repeated coordinates have been added, and may have cancelled after they were rounded.
-    return found._replace(largest=max(found.largest, measure(given).largest))
+        return measure(to_torch(values), value._values() if value.is_sparse else ())
+    summed = to_cupy(values) if operand.on_gpu else to_numpy(values)
+    return measure(summed, value.data if value.format == "coo" else ())
 
 
 def to_operand(value: Any, name: str, staging: Staging, validate: bool = True) -> Operand:

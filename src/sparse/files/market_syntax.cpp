@@ -113,6 +113,12 @@ void add_entry(const Fields& fields, const MarketHeader& header, MarketEntries& 
     bool zero = header.numbers > 0;
     for (int k = fields.count - header.numbers; k < fields.count; ++k) {
         entries.numbers.push_back(parse_number(fields.text[k]));
+        if (header.integers && std::abs(entries.numbers.back()) >= 0x1p53) {
+            throw SyntaxError(
+                fmt::format("the integer {} is too large, since float64 rounds those past 2^53. "
+                            "Write \"real\" in the banner if rounding does no harm.",
+                            quote(fields.text[k])));
+        }
         zero = zero && entries.numbers.back() == 0;
     }
     if (header.numbers == 0) {
@@ -165,7 +171,9 @@ bool parse_banner(std::string_view line, MarketHeader& header) {
     choose<bool>("object", take_field(rest), {{"matrix", true}});
     header.array =
         choose<bool>("format", take_field(rest), {{"coordinate", false}, {"array", true}});
-    header.numbers = choose<int>("field", take_field(rest),
+    const std::string_view field = take_field(rest);
+    header.integers = lower_case(field).ends_with("integer");
+    header.numbers = choose<int>("field", field,
                                  {{"real", 1},
                                   {"double", 1},
                                   {"integer", 1},

@@ -20,6 +20,7 @@ public:
 struct MarketHeader {
     bool array = false;  ///< Values alone, column by column, in place of coordinates.
     int numbers = 1;     ///< Per value: 0 for a pattern, 2 for complex.
+    bool integers = false;
     Symmetry symmetry = Symmetry::general;
     Size rows = 0;
     Size cols = 0;
