@@ -195,6 +195,22 @@ def test_a_source_that_ends_early_is_refused(tmp_path, kind, words):
         dense.load(first)
 
 
+def test_a_virtual_array_of_numbered_files(tmp_path):
+    for number in range(2):
+        hdf5(tmp_path / f"part{number}.h5", x=X[6 * number : 6 * number + 6])
+    whole = h5py.h5s.create_simple((0, 5), (h5py.h5s.UNLIMITED, 5))
+    whole.select_hyperslab((0, 0), (h5py.h5s.UNLIMITED, 1), (6, 1), (6, 5))
+    settings = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    settings.set_virtual(whole, b"part%b.h5", b"x", h5py.h5s.create_simple((6, 5)))
+    with h5py.File(path := tmp_path / "all.h5", "w") as file:
+        h5py.h5d.create(file.id, b"x", h5py.h5t.IEEE_F64LE, whole, settings)
+
+    assert np.array_equal(dense.load(path), X)
+    (tmp_path / "part0.h5").unlink()
+    with pytest.raises(InvalidInput, match=r"part0\.h5"):
+        dense.load(path)
+
+
 def test_every_filter_of_hdf5plugin_is_read_without_importing_it_first(tmp_path):
     plugin = pytest.importorskip("hdf5plugin")
     images = np.random.default_rng(0).integers(0, 999, (4, 16, 16)).astype("f4")

@@ -160,9 +160,18 @@ def test_without_a_header_row_numbers_are_part_of_a_matrix_but_not_of_points(tmp
 
 @pytest.mark.parametrize("delimiter", [";", "\t"])
 def test_points_that_may_mark_thousands_are_refused(tmp_path, delimiter):
-    path, text = tmp_path / "x.csv", "a;b\n65.036;53.892\n12;7.400\n".replace(";", delimiter)
+    path, text = (
+        tmp_path / "x.csv",
+        "a;b\n65.036;53.892\n12;7.400\n1.200;7\n".replace(";", delimiter),
+    )
     path.write_text(text)
     with pytest.raises(InvalidInput, match=r"line 2: the point in '65\.036'"):
         dense.load(path)
     path.write_text(f"{text}0.125{delimiter}1\n")
-    assert dense.load(path).tolist() == [[65.036, 53.892], [12, 7.4], [0.125, 1]]
+    assert dense.load(path).tolist() == [[65.036, 53.892], [12, 7.4], [1.2, 7], [0.125, 1]]
+
+
+def test_three_decimals_among_tabs_are_decimals(tmp_path):
+    (tmp_path / "x.tsv").write_text("7\t1.250\n9\t170.100\n")
+
+    assert dense.load(tmp_path / "x.tsv").tolist() == [[7, 1.25], [9, 170.1]]

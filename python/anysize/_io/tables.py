@@ -55,6 +55,10 @@ def _heads_row_names(rows: list[list[str]]) -> bool:
     return not corner and (counts_up or has_names)
 
 
+def _mixes_whole_and_padded(cells: list[str]) -> bool:
+    return any(map(str.isdigit, cells)) and any(c[-1:] == "0" and "." in c for c in cells)
+
+
 class _Table:
     """The layout of a delimited file, from its first lines."""
 
@@ -102,9 +106,7 @@ class _Table:
         self._mark = ""  # the decimal one, once it has been seen
         self._maybe_thousands: Line | None = None
         self._last: list[Line] = []
-        # Spreadsheets that part columns so may mark thousands with a point.
-        self._doubts_points = self.delimiter in ";\t"
-        self._has_whole = self._has_final_zero = False
+        self._doubts_points = self.delimiter == ";"
 
     def choose(self, chooser: Chooser) -> None:
         lines = self._body[: max(_JUDGED_ROWS, _JUDGED_CELLS // self.width)]
@@ -112,6 +114,10 @@ class _Table:
         top = [[*row, ""] for row in rows if len(row) in (self.width, self.width - 1)]
         layout = Layout(self.path, self.width, self.names, self._may_be_words, top)
         self.kept = chooser.choose(layout)
+        # Among tabs, three decimals are common. But no program writes 7.400 and 950 in one column.
+        if self.delimiter == "\t" and len(top) > 1:
+            columns = ([row[column] for row in top] for column in self.kept)
+            self._doubts_points = any(map(_mixes_whole_and_padded, columns))
 
     def _check_first_row(self, number: int, rows: list[list[str]]) -> None:
         counts_up = rows[0] == [str(i) for i in range(len(rows[0]))] and len(rows[0]) > 1
@@ -155,16 +161,14 @@ class _Table:
         return block
 
     def _weigh_points(self, lines: list[Line]) -> None:
-        for number, text in (line for line in lines if "." in line[1] or not self._has_whole):
+        """Where spreadsheets may mark thousands with a point, one such as 0.5 settles it."""
+        for number, text in (line for line in lines if "." in line[1]):
             cells = _cells(text, self.delimiter)
-            for cell in (cells[column] for column in self.kept):
-                if _THOUSANDS.fullmatch(cell) and "." in cell:
-                    self._maybe_thousands = self._maybe_thousands or (number, cell)
-                    self._has_final_zero |= cell.endswith("0")
-                elif "." in cell:
+            for cell in (cells[column] for column in self.kept if "." in cells[column]):
+                if not _THOUSANDS.fullmatch(cell):
                     self._doubts_points, self._maybe_thousands = False, None
                     return
-                self._has_whole |= cell.isdigit()
+                self._maybe_thousands = self._maybe_thousands or (number, cell)
 
     def _refuse_cell(self, number: int, column: int, cell: str) -> None:
         cause = f"{cell[:40]!r} is not a number" if cell else "the cell is empty"
@@ -203,20 +207,16 @@ class _Table:
         for number, text in self._last:  # Its label may be in a column that is left out.
             if label := next(filter(_SUMMARY.fullmatch, _cells(text, self.delimiter)), None):
                 refuse(self.path, number, f"the row {label!r} sums up the others. Remove it.")
-        if not self._maybe_thousands:
-            return
-        number, cell = self._maybe_thousands
-        if "," in cell:
-            advice = "Use a decimal point, and no thousands separators."
-            refuse(
-                self.path, number, f"the comma in {cell!r} may mark decimals or thousands. {advice}"
-            )
-        # Among tabs, three decimals are common. But no program writes both 7.400 and 950.
-        if self.delimiter == ";" or (self._has_whole and self._has_final_zero):
-            advice = "Remove thousands separators, or else part the columns with commas."
-            refuse(
-                self.path, number, f"the point in {cell!r} may mark decimals or thousands. {advice}"
-            )
+        if self._maybe_thousands:
+            number, cell = self._maybe_thousands
+            mark, advice = "comma", "Use a decimal point, and no thousands separators."
+            if "." in cell:
+                mark, advice = (
+                    "point",
+                    "Remove any separators of thousands, or save it with commas.",
+                )
+            cause = f"the {mark} in {cell!r} may mark decimals or thousands."
+            refuse(self.path, number, f"{cause} {advice}")
 
 
 @contextmanager
