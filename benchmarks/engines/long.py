@@ -1,9 +1,10 @@
-"""What long jobs add to a command of each engine: checkpoints, and messages between two ranks.
+"""What long jobs add to a command of each engine: checkpoints, two ranks' messages, flushing.
 
 Saves are asked for often, to time several. By default they are a minute or more apart. Each result
 is compared with that of a plain run.
 """
 
+import functools
 import json
 import os
 import shutil
@@ -17,14 +18,16 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from anysize import dense
 from engines import ct, spikes
-from harness import OURS, Row, Settings, guarded, require
+from harness import OURS, Row, Settings, guarded, median_seconds, require, timed
 from workloads import ct as scans
 from workloads import sparse, xray
 from workloads.spikes import RATE
 
 _SAVES = "One checkpoint, as a percentage of the minute between two"
 _RANKS = "What the first of two ranks sends and receives, MB"
+_FLUSH = "Writing a .npy file in the temporary folder, ms"
 _MOST_PERCENT = 3
 _CAN_RUN_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 
@@ -80,7 +83,7 @@ _JOBS = {
     "long-xray": _xray,
     "long-spikes": _spikes,
 }
-CASES = list(_JOBS)
+CASES = [*_JOBS, "flush"]
 
 
 def _arrays_at(output: Path) -> Iterator[tuple[str, Any]]:
@@ -134,7 +137,37 @@ def _measure(case: str, settings: Settings) -> Iterator[Row]:
             yield Row(_RANKS, case, {OURS: shared["rank_bytes"] / 1e6}, note=note)
 
 
+def _flushing(settings: Settings) -> Iterator[Row]:
+    def by_numpy(path: Path, array: Any, flushes: bool) -> None:
+        with path.open("wb") as file:
+            np.save(file, array)
+            if flushes:
+                file.flush()
+                os.fsync(file.fileno())
+
+    def milliseconds(write: Callable[[Path], object], array: Any) -> float:
+        def once() -> float:
+            with tempfile.TemporaryDirectory() as folder:
+                seconds = timed(lambda: write(Path(folder, "x.npy")))()
+                require(np.array_equal(np.load(Path(folder, "x.npy")), array), "It differs.")
+                return seconds
+
+        return 1e3 * median_seconds(once)
+
+    for case, size in ("4 KiB", 1 << 10), ("1 GiB", 1 << 28):
+        array = np.random.default_rng(settings.seed).random(size, np.float32)
+        writers = {
+            OURS: functools.partial(dense.save, array=array),
+            "NumPy and fsync": functools.partial(by_numpy, array=array, flushes=True),
+            "NumPy, unflushed": functools.partial(by_numpy, array=array, flushes=False),
+        }
+        yield Row(_FLUSH, case, {name: milliseconds(w, array) for name, w in writers.items()})
+
+
 def run(settings: Settings) -> Iterator[Row]:
-    for case in CASES if settings.gpu else ():
-        if case in (settings.only or CASES):
+    cases = settings.only or CASES
+    for case in _JOBS if settings.gpu else ():
+        if case in cases:
             yield from guarded(_SAVES, case, _measure(case, settings))
+    if "flush" in cases:
+        yield from guarded(_FLUSH, "flush", _flushing(settings))
