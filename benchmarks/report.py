@@ -81,8 +81,12 @@ def chart(machine: str, rows: list[Row], path: Path) -> None:
     """One panel for each table that compares several cases."""
     tables = _by_table([row for row in rows if not row.failure])
     tables = {title: table for title, table in tables.items() if len(table) > 2} or tables
-    figure = Figure(figsize=(12, 0.5 + 3 * len(tables)), layout="constrained")
-    figure.suptitle(machine, fontsize=10)
-    for place, (title, table) in enumerate(tables.items(), 1):
-        _draw(figure.add_subplot(len(tables), 1, place), title, table)
-    PictureFile(path).save(figure)
+
+    def draw() -> Figure:
+        figure = Figure(figsize=(12, 0.5 + 3 * len(tables)), layout="constrained")
+        figure.suptitle(machine, fontsize=10)
+        for place, (title, table) in enumerate(tables.items(), 1):
+            _draw(figure.add_subplot(len(tables), 1, place), title, table)
+        return figure
+
+    PictureFile(path).save(draw)

@@ -91,7 +91,7 @@ def _contents(path):
 
 def result_at(output):
     """The arrays in a file, or in a folder's files, by name."""
-    paths = sorted(output.iterdir()) if output.is_dir() else [output]
+    paths = sorted(output.glob("*.*")) if output.is_dir() else [output]
     return {path.name: _contents(path) for path in paths if path.suffix not in _DRAWN_OR_TIMED}
 
 

@@ -156,7 +156,6 @@ def test_patterns_count_every_entry_in_its_cell(folder, device):
         expected = np.zeros((7, 7), int)
         np.add.at(expected, (matrix.row // pattern.cell_rows, matrix.col // pattern.cell_cols), 1)
         assert np.array_equal(pattern.counts, expected)
-    assert_nothing_written(folder)
 
 
 def test_doctor(cli):

@@ -109,7 +109,7 @@ def test_a_centre_that_cannot_be_found_is_not_made_up(load, tmp_path):
         (noise, PARALLEL),
         (0 * noise, PARALLEL),
     ):
-        with pytest.raises(InvalidInput, match="--centre"):
+        with pytest.raises(InvalidInput, match="centre="):
             load(images, geometry_of(scan), centre="auto")
 
     scan = ct.load(scanners.write_exchange(tmp_path / "scan.h5", limited))

@@ -246,7 +246,7 @@ def test_stacks_with_a_geometry_file(tmp_path, cone_counts, name, write):
 
     assert np.allclose(scan.projections, -np.log(cone_counts / WHITE), atol=1e-6)
     assert "taken to be 60000" in scan.notes[0]
-    with pytest.raises(InvalidInput, match="--geometry"):
+    with pytest.raises(InvalidInput, match="geometry="):
         ct.load(tmp_path / name)
     with pytest.raises(InvalidInput, match=r"60 views of 20 x 48 pixels.* 59 of 20 x 48"):
         ct.load(tmp_path / name, scan.geometry.replace(angles=CONE.angles[1:]))

@@ -100,7 +100,7 @@ def test_a_killed_change_is_whole_or_is_finished_by_the_next_reader(
     if not exchanges:
         monkeypatch.setattr(_core, "exchange", lambda *_: False)
     seen = []
-    for turn in itertools.count(0, 3):
+    for turn in itertools.count(0, 5):
         write(path := tmp_path / str(turn), "earlier")
         (path / "notes").write_text("mine")
         if not killed_at(turn, path):

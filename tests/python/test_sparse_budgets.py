@@ -101,7 +101,7 @@ def test_a_result_beyond_the_host_budget_spills(device, tmp_path):
 def test_the_smallest_host_budget_covers_reading_too(tmp_path):
     a = random_csr(2, 1_000_000, 0.5)
     path = save(tmp_path / "a.npz", a)
-    with pytest.raises(anysize.DoesNotFit, match="--host-memory") as refusal:
+    with pytest.raises(anysize.DoesNotFit, match="host_memory=") as refusal:
         multiply(path, transpose_b=True, device="cpu", host_memory=1)
     budget = refusal.value.minimum_bytes
 

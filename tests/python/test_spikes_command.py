@@ -20,7 +20,8 @@ RATE = 30_000
 def sample(tmp_path_factory):
     """Six units on 16 channels, for 15 seconds."""
     folder = tmp_path_factory.mktemp("sample")
-    _simulate(folder)
+    for name, content in _simulate()[0].items():
+        (folder / name).write_bytes(content)
     return folder / "recording.bin", folder / "probe.json"
 
 
@@ -41,7 +42,7 @@ def test_the_command_writes_what_the_function_gives(sort, first, tmp_path):
     assert done.code == 0, done.err
     assert (done.json["counts"]["units"], done.json["counts"]["spikes"]) == (6, len(first.times))
     assert "writing" in done.json["stage_seconds"]
-    for path in first.folder.iterdir():
+    for path in first.folder.glob("[!.]*"):
         assert path.read_bytes() == (tmp_path / "phy" / path.name).read_bytes(), path.name
     assert np.array_equal(np.load(first.folder / "spike_times.npy"), first.times)
 
@@ -159,7 +160,7 @@ def test_given_templates_decide_the_waveforms_length(sample, first):
 
     for length in None, 3:
         assert spikes.sort(*sample, **keywords, waveform_ms=length).settings["waveform_ms"] == 3
-    with pytest.raises(InvalidInput, match="is 2, but --templates are 3 ms"):
+    with pytest.raises(InvalidInput, match="is 2, but templates= are 3 ms"):
         spikes.sort(*sample, **keywords, waveform_ms=2)
 
 
@@ -193,7 +194,7 @@ def test_too_little_disk_is_refused_before_any_sample_is_read(tmp_path, monkeypa
     usage = collections.namedtuple("usage", "free")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage(10**5))
 
-    with pytest.raises(anysize.DoesNotFit, match=r"Too little disk.*--scratch") as caught:
+    with pytest.raises(anysize.DoesNotFit, match=r"Too little disk.*scratch=") as caught:
         spikes.sort(Unreadable(), rate=RATE, out=tmp_path / "phy", save_preprocessed=True)
 
     assert caught.value.minimum_bytes > 16 * 10**8

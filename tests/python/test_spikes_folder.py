@@ -5,6 +5,7 @@ import base64
 import errno
 import io
 import json
+import shutil
 import os
 import re
 import tracemalloc
@@ -17,6 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anysize import DeviceFault, DoesNotFit, InvalidInput
+from anysize._inputs import note_input, watching_files
 from anysize.spikes import Probe, Result, _folder, _phy
 from anysize.spikes._folder import PhyFolder
 from anysize.spikes._open import open_recording
@@ -85,14 +87,19 @@ def write(out, result=None, file=None, overwrite=False):
     if file:
         data.tofile(file)
     recording = open_recording(file or data, probe=result.probe, rate=result.rate)
-    PhyFolder(out, recording.files, overwrite=overwrite, preprocessed=False).write(
-        result, recording
-    )
+
+    @watching_files
+    def job():
+        for path in recording.files:
+            note_input(path)
+        PhyFolder(out, overwrite=overwrite, preprocessed=False).write(result, recording)
+
+    job()
     return data
 
 
 def contents(folder):
-    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("[!.]*") if p.is_file()}
 
 
 @settings(max_examples=25)
@@ -231,16 +238,19 @@ def test_curation_needs_overwrite(tmp_path, name):
     CURATIONS[name](tmp_path / name)
     curated = contents(tmp_path)
 
-    with pytest.raises(InvalidInput, match=f"curation.*{name}.*--overwrite"):
+    with pytest.raises(InvalidInput, match=f"curation.*{name}.*overwrite=True"):
         write(tmp_path)
     assert contents(tmp_path) == curated
     write(tmp_path, overwrite=True)
-    assert {k: v for k, v in contents(tmp_path).items() if not k.startswith("replaced")} == fresh
+    (aside,) = tmp_path.glob("replaced-*")
+    assert contents(aside) == curated
+    shutil.rmtree(aside)
+    assert contents(tmp_path) == fresh
 
 
 def test_curation_during_the_sort_loses_nothing(tmp_path):
     write(tmp_path)
-    folder, result = PhyFolder(tmp_path, [], overwrite=False, preprocessed=False), made_up(units=7)
+    folder, result = PhyFolder(tmp_path, overwrite=False, preprocessed=False), made_up(units=7)
     (tmp_path / "cluster_info.tsv").write_text("mine")
 
     with pytest.raises(InvalidInput, match="new results are in"):
@@ -257,13 +267,14 @@ def test_only_our_own_files_are_ever_deleted(tmp_path):
         write(tmp_path)
 
     data = write(tmp_path, file=tmp_path / "raw.bin", overwrite=True)
-    (tmp_path / ".phy").mkdir()
-    write(tmp_path, made_up(units=2))
-
     (aside,) = tmp_path.glob("replaced-*")
+    (tmp_path / ".phy").mkdir()
+    write(tmp_path, made_up(units=2), file=tmp_path / "raw.bin")
+
     assert contents(aside) | {"notes.txt": (tmp_path / "notes.txt").read_bytes()} == theirs
     assert (tmp_path / "raw.bin").read_bytes() == data.tobytes()
-    assert not list(tmp_path.glob(".*"))
+    assert not (tmp_path / ".phy").exists()
+    assert len(list(tmp_path.rglob("templates.npy"))) == 1
     assert len(np.load(tmp_path / "templates.npy")) == 2
 
 
@@ -287,7 +298,7 @@ def test_a_failed_write_changes_nothing(tmp_path, monkeypatch, earlier, fault, s
     def fail(*_):
         raise fault
 
-    monkeypatch.setattr(_folder, "report", fail)
+    monkeypatch.setattr(_folder.PhyFolder, "publish", fail)
     with pytest.raises(seen):
         write(tmp_path / "phy", made_up(seed=1))
 
@@ -299,7 +310,7 @@ def test_a_failed_exchange_is_undone(tmp_path, monkeypatch):
     before, rename, faults = contents(tmp_path), Path.rename, [OSError(errno.EIO, "failed")]
 
     def rename_or_fail(source, target):
-        if target == tmp_path / "amplitudes.npy" and faults:
+        if target.name == "amplitudes.npy" and source.parent.name == "new" and faults:
             raise faults.pop()
         return rename(source, target)
 

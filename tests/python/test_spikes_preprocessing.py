@@ -120,7 +120,7 @@ def test_a_value_that_is_no_number_is_refused_with_its_place(plain, value):
     traces = plain.traces.astype(np.float32)
     traces[110_000, 0] = value
     with pytest.raises(
-        anysize.InvalidInput, match=r"Sample 110000 .* of channel 0 .*--bad-channels"
+        anysize.InvalidInput, match=r"Sample 110000 .* of channel 0 .*bad_channels="
     ):
         spikes.sort(traces, plain.positions, rate=RATE)
     result = spikes.sort(traces, plain.positions, rate=RATE, bad_channels=[0])

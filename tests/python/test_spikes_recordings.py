@@ -83,18 +83,18 @@ def test_a_sync_channel_that_the_probe_lacks_is_noticed(tmp_path):
 @pytest.mark.parametrize(
     ("name", "keywords", "cause"),
     [
-        ("a.bin", {"channels": 3}, "counts that would are 1, 2, 4, 5, 8, .*--channels"),
-        ("a.bin", {"channels": None}, "--channels"),
+        ("a.bin", {"channels": 3}, "counts that would are 1, 2, 4, 5, 8, .*channels="),
+        ("a.bin", {"channels": None}, "channels="),
         ("a.bin", {"channels": 0}, "at least 1"),
-        ("a.bin", {"channels": 10}, "Give --probe"),
-        ("a.bin", {"rate": None}, "Give --rate"),
-        ("a.bin", {"rate": float("nan")}, "--rate is nan"),
+        ("a.bin", {"channels": 10}, "Give probe="),
+        ("a.bin", {"rate": None}, "Give rate="),
+        ("a.bin", {"rate": float("nan")}, "rate= is nan"),
         ("a.bin", {"probe": line(6)}, "names channels 4, 5, but the recording has only 4"),
         ("a.bin", {"offset": 1}, "no whole number of int16"),
-        ("a.bin", {"offset": 8000}, "no samples after --offset"),
+        ("a.bin", {"offset": 8000}, "no samples after offset="),
         ("a.bin", {"dtype": "complex64"}, "Give int16"),
         ("a.bin", {"dtype": "float"}, "Give int16"),
-        ("a.bin", {"stream": "ProbeA"}, "--stream is for"),
+        ("a.bin", {"stream": "ProbeA"}, "stream= is for"),
         ("a.imec0.lf.bin", {}, "LFP"),
         ("a.cbin", {}, "SpikeInterface"),
         ("a.npy", {}, "Cannot read"),
@@ -194,14 +194,14 @@ def test_spikeglx_maps_that_kept_unsaved_channels(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "keywords", "cause"),
     [
-        ("=8000", "=16000", {}, "has 8,000 bytes, and .* says 16,000.*--flat"),
+        ("=8000", "=16000", {}, "has 8,000 bytes, and .* says 16,000.*flat=True"),
         ("3,0,1", "0,3,1", {}, "LFP"),
         ("3,0,1", "4,0,1", {}, "adds up to 5"),
         ("30000.25", "30000,25", {}, "imSampRate=30000,25"),
         ("nSavedChans=4", "", {}, "no nSavedChans"),
-        ("", "", {"channels": 3}, "--channels is 3, but .* has 4"),
-        ("", "", {"rate": 20000}, "--rate is 20000"),
-        ("", "", {"dtype": "uint16"}, "--dtype is uint16"),
+        ("", "", {"channels": 3}, "channels= is 3, but .* has 4"),
+        ("", "", {"rate": 20000}, "rate= is 20000"),
+        ("", "", {"dtype": "uint16"}, "dtype= is uint16"),
     ],
 )
 def test_bad_spikeglx_headers(tmp_path, old, new, keywords, cause):
@@ -291,7 +291,7 @@ def test_open_ephys_streams_and_their_positions(tmp_path):
     data = second / "continuous/Neuropix-PXI-100.ProbeC/continuous.dat"
     assert open_recording(data).probe.positions[0, 1] == 700
     for stream, cause in (
-        (None, "2 streams. Give --stream"),
+        (None, "2 streams. Give stream="),
         ("B", "2 streams"),
         ("Z", "no streams"),
         ("ProbeA-LFP", "LFP"),
@@ -330,7 +330,7 @@ def test_real_open_ephys_headers(real_data, tmp_path, name, columns, electrodes,
     recording = open_recording(tmp_path, probe=line(columns))
 
     assert (recording.samples, len(recording.probe), recording.rate) == (1000, electrodes, rate)
-    with pytest.raises(InvalidInput, match=r"no positions.*settings\.xml.*--probe"):
+    with pytest.raises(InvalidInput, match=r"no positions.*settings\.xml.*probe="):
         open_recording(tmp_path)
 
 
@@ -402,8 +402,8 @@ def test_typed_lists():
         == [3, 7, 10, 11, 12]
     )
     for value in "1.5", [1, 2, 3], (2, None):
-        with pytest.raises(InvalidInput, match="--exclude"):
+        with pytest.raises(InvalidInput, match="exclude="):
             to_ranges(value)
     for value in "-1", "5-3", "a", [1.5]:
-        with pytest.raises(InvalidInput, match="--x"):
+        with pytest.raises(InvalidInput, match="x="):
             to_numbers(value, "--x")

@@ -30,7 +30,7 @@ def floats(path, *shape):
 
 
 def names(folder):
-    return {path.name for path in folder.iterdir()}
+    return {path.name for path in folder.iterdir()} - {".anysize-files.json"}
 
 
 def test_the_files_of_version_1_3_hold_the_result(run, out, tmp_path):
@@ -54,7 +54,7 @@ def test_the_files_of_version_1_3_hold_the_result(run, out, tmp_path):
         np.testing.assert_allclose(doses, result.material_dose, rtol=1e-5)
 
     summary = json.loads((out / "summary.json").read_text())
-    assert sorted(summary.pop("files")) == sorted(path.name for path in out.iterdir())
+    assert sorted(summary.pop("files")) == sorted(names(out))
     assert summary | {"resumed": False, "checkpoints": 0, "checkpoint_seconds": 0} == report
     energy = report["energy_ev_per_history"]
     assert energy["absorbed"] + energy["escaped"] == pytest.approx(EV)
