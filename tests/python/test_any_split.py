@@ -88,6 +88,18 @@ def test_every_split_agrees(device, name, kind):
         assert np.linalg.norm(as_dense(result) - whole) <= 1e-5 * np.linalg.norm(whole) + floor
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("depth", [3000, 24_000, 70_000])
+def test_long_products_with_large_results_agree(device, kind, depth):
+    if device == "cpu" and depth > 3000:
+        pytest.skip("only a GPU's runs depend on the size of the result")
+    a, b = hard(kind, 1500, depth), hard(kind, depth, 1300)
+    expected = a[:50].astype(np.float64) @ b
+    for memory in None, "24MiB", "3MiB":
+        found = dense.multiply(a, b, device=device, memory=memory)
+        assert relative_error(found[:50], expected) < 5e-6
+
+
 @pytest.mark.parametrize("kind", ["positive", "offset", "tiny", "huge"])
 def test_principal_components_agree(device, kind):
     x = hard(kind, 30_000, 4) * np.float32([1, 2, 4, 8])

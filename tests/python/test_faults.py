@@ -57,7 +57,11 @@ def fail_in_turn(cli, failing, small_inputs, plain_result, tmp_path, device):
             earlier = snapshot(tmp_path)
             with failing(kind, int(turn)) as now:
                 done = cli(*words)
-            if kind not in ENDINGS or now.count <= turn or (not done.code and "is left out" in done.err):
+            if (
+                kind not in ENDINGS
+                or now.count <= turn
+                or (not done.code and "is left out" in done.err)
+            ):
                 assert done.code == 0, (turn, done.err)
                 assert_same_result(name, result_at(output), plain_result(name, device))
             else:

@@ -5,9 +5,9 @@ import base64
 import errno
 import io
 import json
-import shutil
 import os
 import re
+import shutil
 import tracemalloc
 from pathlib import Path
 
@@ -99,7 +99,9 @@ def write(out, result=None, file=None, overwrite=False):
 
 
 def contents(folder):
-    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("[!.]*") if p.is_file()}
+    return {
+        str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("[!.]*") if p.is_file()
+    }
 
 
 @settings(max_examples=25)

@@ -1,5 +1,6 @@
 // Launches the small kernels of linear algebra and transforms, one thread for each index.
 #include "dense/algebra/kernels.hpp"
+#include "dense/product/drift.hpp"
 #include "dense/transforms/kernels.hpp"
 #include "runtime/cuda/cuda_device.hpp"
 #include "runtime/cuda/warp.cuh"
@@ -28,6 +29,7 @@ template void for_each_on_gpu(Device&, std::string_view, Size, const ExtractR&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const MatchSigns&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const Centre&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const AddToTotals&);
+template void for_each_on_gpu(Device&, std::string_view, Size, const product::SampleDrift&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const Scale&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const DropImaginary&);
 template void for_each_on_gpu(Device&, std::string_view, Size, const NormaliseRows&);

@@ -6,6 +6,7 @@
 #include "dense/algebra/tiles.hpp"
 #include "dense/arrays/integers.hpp"
 #include "dense/blas.hpp"
+#include "dense/product/drift.hpp"
 #include "dense/product/planner.hpp"
 #include "runtime/dispatch.hpp"
 #include "runtime/pipeline.hpp"
@@ -195,7 +196,7 @@ private:
             if (plan_.run > 0) {
                 multiply_in_runs(product, l == 0, l == k_tiles_ - 1);
             } else {
-                gemm(*device_, product, workspace_);
+                product::gemm_without_drift(*device_, product, workspace_);
             }
             device_->finish();
             monitor.advance(1);
@@ -211,7 +212,7 @@ private:
             part.a = algebra::piece(product.a, 1, run, plan_.run);
             part.b = algebra::piece(product.b, 0, run, plan_.run);
             part.beta = starts ? product.beta : 0.0;
-            gemm(*device_, part, workspace_);
+            product::gemm_without_drift(*device_, part, workspace_);
             algebra::for_each(*device_, "add to totals", product.c.size(),
                               algebra::AddToTotals{algebra::Matrix(product.c), totals_.as<double>(),
                                                    starts, last_tile && run == runs - 1});
