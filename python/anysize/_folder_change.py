@@ -181,6 +181,7 @@ class _StandIn:
             self._link(folder / name, Path(name))
         for name in change.kept:
             (self.path / change.aside).mkdir(exist_ok=True)
+            self._linked[Path(change.aside)] = (self.path / change.aside).stat().st_ino
             self._link(folder / name, Path(change.aside, name))
         for name in names_in(staging):
             self._link(staging / name, Path(name))
