@@ -22,8 +22,10 @@ endfunction()
 add_part(support runtime/archive runtime/checkpoint_store runtime/faults runtime/host_memory
     runtime/monitor runtime/os runtime/output_file runtime/shapes runtime/sizes runtime/tensor
     runtime/threads sparse/host_ops)
-add_part(parsers runtime/text_blocks
-    sparse/files/assemble sparse/files/market_reader sparse/files/market_syntax
+add_part(parsers runtime/byte_source runtime/text_blocks
+    sparse/files/assemble sparse/files/boeing_reader sparse/files/coordinate_lists
+    sparse/files/edge_reader sparse/files/fortran_fields sparse/files/market_reader
+    sparse/files/market_syntax
     xray/files/acquisition xray/files/input xray/files/tables xray/files/voxels)
 target_compile_options(parsers PRIVATE -fsanitize=fuzzer-no-link)
 

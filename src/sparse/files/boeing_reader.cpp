@@ -5,39 +5,41 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <string>
 #include <vector>
 
 #include "anysize/sparse/files.hpp"
 #include "runtime/text_blocks.hpp"
 #include "runtime/text_fields.hpp"
-#include "runtime/text_limits.hpp"
 #include "sparse/files/coordinate_lists.hpp"
 #include "sparse/files/fortran_fields.hpp"
 #include "sparse/files/market_syntax.hpp"
-#include "sparse/host_ops.hpp"
+#include "sparse/files/text_reader.hpp"
 
 namespace anysize::sparse {
 namespace {
 
-class BoeingReader {
+/// Such a file has its type where a matrix has its numbers of lines.
+bool is_supplement(std::string_view kind) {
+    constexpr std::array kinds{"ord", "rhs", "sln", "est", "evl", "svl", "evc", "svc",
+                               "sbv", "sbm", "sbp", "ipt", "icv", "lvl", "geo", "avl"};
+    return std::ranges::find(kinds, kind) != kinds.end();
+}
+
+class BoeingReader : TextReader {
 public:
     BoeingReader(const std::filesystem::path& path, const Options& options)
-        : name_(path.string()),
-          source_(path, "a Rutherford-Boeing file"),
-          memory_(options),
-          monitor_(options) {}
+        : TextReader(path, "a Rutherford-Boeing file", options) {}
 
     Csr read() {
-        monitor_.begin("Reading", source_.file_bytes());
         Csr matrix;
         try {
             read_header();
-            matrix = read_unsorted();
+            matrix = sorted(read_unsorted());
         } catch (const SyntaxError& error) {
-            throw InvalidInput(fmt::format("{}, line {}: {}", name_, lines_, error.what()));
+            fail_at(lines_, error.what());
         }
-        sort_rows(matrix, memory_, monitor_);
         if (numbers_ == 0 && is_elemental_) {  // Elements overlap, and their ones have added.
             std::fill_n(matrix.values.as<double>(), matrix.values.size(), 1.0);
         }
@@ -64,9 +66,7 @@ private:
         }
         ++lines_;
         const std::string_view line = take_line(rest_);
-        if (!filler_.admits(std::ssize(line), 1, trimmed(line).empty() ? 0 : 1)) {
-            throw SyntaxError(FillerAllowance::cause());
-        }
+        check_filler(std::ssize(line), 1, trimmed(line).empty() ? 0 : 1);
         return line;
     }
 
@@ -93,12 +93,19 @@ private:
         numbers_ = std::array{0, 1, 1, 2}[place(0, "pric")];
         symmetry_ = std::array{Symmetry::general, Symmetry::general, Symmetry::symmetric,
                                Symmetry::skew, Symmetry::hermitian}[place(1, "urszh")];
+        has_integers_ = type[0] == 'i';
         is_elemental_ = place(2, "ae") == 1;
     }
 
     void read_header() {
         next_line("header");  // The title may be blank.
         std::string_view line = next_content("header");
+        if (const std::string kind = lower_case(line.substr(0, 3)); is_supplement(kind)) {
+            throw SyntaxError(fmt::format(
+                "the type {} is that of vectors or other data that go with a matrix. Give the "
+                "matrix's own file.",
+                quote(kind)));
+        }
         std::array<Size, 5> cards{};
         for (Size& count : cards) {
             const std::string_view field = take_field(line);
@@ -209,7 +216,11 @@ private:
         std::array value{1.0, 1.0};
         for (int k = 0; k < numbers_; ++k) {
             const Size left = ((total - entries.count()) * numbers_) - k;
-            value[k] = formats_[2].real(next_field(formats_[2], left, "values"));
+            const std::string_view field = next_field(formats_[2], left, "values");
+            value[k] = formats_[2].real(field);
+            if (has_integers_ && std::abs(value[k]) >= exact_integers) {
+                refuse_large_integer(field, "Start the type with r");
+            }
         }
         const std::span<const double> given(value.data(), std::max(numbers_, 1));
         if (symmetry_ == Symmetry::skew && row == column &&
@@ -269,20 +280,15 @@ private:
         }
     }
 
-    std::string name_;
-    TextBlocks source_;
-    HostMemory memory_;
-    Monitor monitor_;
-    FillerAllowance filler_;
     std::string block_;
     std::string_view rest_;
-    Size lines_ = 0;
     Size reported_bytes_ = 0;
     std::vector<std::string_view> fields_;
     std::size_t taken_ = 0;
 
     int numbers_ = 1;  ///< Per value: 0 for a pattern, 2 for complex.
     Symmetry symmetry_ = Symmetry::general;
+    bool has_integers_ = false;
     bool is_elemental_ = false;
     bool has_vectors_ = false;
     Size rows_ = 0;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <initializer_list>
 #include <string>
 #include <vector>
@@ -11,10 +12,9 @@
 #include "anysize/sparse/files.hpp"
 #include "runtime/parse_blocks.hpp"
 #include "runtime/text_fields.hpp"
-#include "runtime/text_limits.hpp"
 #include "sparse/files/coordinate_lists.hpp"
 #include "sparse/files/market_syntax.hpp"
-#include "sparse/host_ops.hpp"
+#include "sparse/files/text_reader.hpp"
 
 namespace anysize::sparse {
 namespace {
@@ -194,6 +194,10 @@ struct Block {
         };
         nodes.push_back({node(layout.is_reversed ? 1 : 0), node(layout.is_reversed ? 0 : 1)});
         weights.push_back(fields.count > 2 ? parse_number(fields.text[2]) : 1);
+        if (std::abs(weights.back()) >= exact_integers &&
+            fields.text[2].find_first_not_of("+-0123456789") == std::string_view::npos) {
+            refuse_large_integer(fields.text[2], "Give it a decimal point");
+        }
     }
 
     std::string text;
@@ -203,20 +207,12 @@ struct Block {
     std::string fault{};
 };
 
-class EdgeReader {
+class EdgeReader : TextReader {
 public:
     EdgeReader(const std::filesystem::path& path, const Options& options)
-        : name_(path.string()),
-          source_(path, "a list of edges"),
-          memory_(options),
-          monitor_(options) {}
+        : TextReader(path, "a list of edges", options) {}
 
-    Csr read() {
-        monitor_.begin("Reading", source_.file_bytes());
-        Csr matrix = read_unsorted();
-        sort_rows(matrix, memory_, monitor_);
-        return matrix;
-    }
+    Csr read() { return sorted(read_unsorted()); }
 
 private:
     Csr read_unsorted() {
@@ -245,10 +241,6 @@ private:
         return edges.grouped(rows, cols, symmetry(edges, rows), monitor_);
     }
 
-    [[noreturn]] void fail(std::string_view cause) const {
-        throw InvalidInput(fmt::format("{}, line {}: {}", name_, lines_, cause));
-    }
-
     /// Returns its block's text from the first edge on.
     std::string read_header() {
         std::string block;
@@ -268,16 +260,13 @@ private:
                         return std::string(from_here);
                     }
                 } catch (const SyntaxError& error) {
-                    fail(error.what());
+                    fail_at(lines_, error.what());
                 }
-                if (!filler_.admits(std::ssize(line), 1, 0)) {
-                    fail(FillerAllowance::cause());
-                }
+                check_filler(std::ssize(line), 1, 0);
             }
             monitor_.poll();
         }
-        lines_ = std::max<Size>(lines_, 1);
-        fail(no_edges);
+        fail_at(std::max<Size>(lines_, 1), no_edges);
     }
 
     bool is_first_edge(std::string_view line) {
@@ -317,11 +306,9 @@ private:
     void accept(const Block& block, CoordinateLists& edges) {
         lines_ += block.lines;
         if (!block.fault.empty()) {
-            fail(block.fault);
+            fail_at(lines_, block.fault);
         }
-        if (!filler_.admits(std::ssize(block.text), block.lines, std::ssize(block.nodes))) {
-            fail(FillerAllowance::cause());
-        }
+        check_filler(std::ssize(block.text), block.lines, std::ssize(block.nodes));
         for (const auto& [from, to] : block.nodes) {
             extent_ = {std::max(extent_[0], from + 1), std::max(extent_[1], to + 1)};
         }
@@ -335,8 +322,7 @@ private:
         if (count < layout_.edges) {
             throw InvalidInput(
                 fmt::format("{}: its comment promises {} edges, but the file ends after {}. It is "
-                            "truncated, or "
-                            "the comment is wrong.",
+                            "truncated, or the comment is wrong.",
                             name_, layout_.edges, count));
         }
         const auto [rows, cols] = first.nodes[0];
@@ -369,15 +355,9 @@ private:
         "there is no edge up to here. Give two whole numbers a line, and perhaps a weight: nodes "
         "with names must be numbered first.";
 
-    std::string name_;
-    TextBlocks source_;
-    HostMemory memory_;
-    Monitor monitor_;
     Layout layout_;
-    FillerAllowance filler_;
     std::string title_;  ///< The last.
     int titles_ = 0;
-    Size lines_ = 0;
     std::array<Size, 2> extent_{};
 };
 

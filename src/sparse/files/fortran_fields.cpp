@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <string>
@@ -65,10 +66,12 @@ void FortranFormat::split(std::string_view line, Size count,
     if (std::ssize(fields) == count) {
         return;
     }
-    // Cards may be numbered past the format's last column.
+    // Cards may be numbered past the format's last column, and a section's last may have leftovers
+    // of another after a gap. A number straight after the last is one that the header did not
+    // count.
     const Size end = std::min(std::ssize(line), per_line * width);
     const bool has_more =
-        end > count * width && !trimmed(line.substr(count * width, end - (count * width))).empty();
+        end > count * width && !trimmed(line.substr(count * width, width)).empty();
     fields.clear();
     for (Size start = 0; start < std::min(end, count * width); start += width) {
         fields.push_back(trimmed(line.substr(start, width)));
@@ -89,7 +92,7 @@ double FortranFormat::real(std::string_view field) const {
     }
     const std::size_t sign = text.find_first_of("+-", 1);
     if (sign != std::string::npos && text[sign - 1] != 'e') {
-        text.insert(sign, 1, 'e');
+        text = fmt::format("{}e{}", text.substr(0, sign), text.substr(sign));
     }
     const double value = to_number(text).value_or(0);
     if (value == 0 || !std::isfinite(value)) {

@@ -7,10 +7,9 @@
 #include "anysize/sparse/files.hpp"
 #include "runtime/parse_blocks.hpp"
 #include "runtime/sizes.hpp"
-#include "runtime/text_limits.hpp"
 #include "sparse/files/coordinate_lists.hpp"
 #include "sparse/files/market_syntax.hpp"
-#include "sparse/host_ops.hpp"
+#include "sparse/files/text_reader.hpp"
 
 namespace anysize::sparse {
 namespace {
@@ -59,20 +58,12 @@ private:
     Size array_row_;
 };
 
-class MarketReader {
+class MarketReader : TextReader {
 public:
     MarketReader(const std::filesystem::path& path, const Options& options)
-        : name_(path.string()),
-          source_(path, "a Matrix Market file"),
-          memory_(options),
-          monitor_(options) {}
+        : TextReader(path, "a Matrix Market file", options) {}
 
-    Csr read() {
-        monitor_.begin("Reading", source_.file_bytes());
-        Csr matrix = read_unsorted();
-        sort_rows(matrix, memory_, monitor_);
-        return matrix;
-    }
+    Csr read() { return sorted(read_unsorted()); }
 
 private:
     struct Block {
@@ -93,17 +84,6 @@ private:
             check_triangles(entries.lists());
         }
         return entries.lists().grouped(header_.rows, header_.cols, header_.symmetry, monitor_);
-    }
-
-    [[noreturn]] void throw_at(Size line, const SyntaxError& error) const {
-        throw InvalidInput(fmt::format("{}, line {}: {}", name_, line, error.what()));
-    }
-
-    void check_filler(Size bytes, Size lines, Size entries) {
-        if (!filler_.admits(bytes, lines, entries)) {
-            throw InvalidInput(
-                fmt::format("{}, line {}: {}", name_, lines_, FillerAllowance::cause()));
-        }
     }
 
     /// Returns the text that follows the size line in its block.
@@ -128,7 +108,7 @@ private:
                     check_filler(std::ssize(line), 1, 0);
                 }
             } catch (const SyntaxError& error) {
-                throw_at(lines_, error);
+                fail_at(lines_, error.what());
             }
             monitor_.poll();
         }
@@ -155,7 +135,7 @@ private:
         try {
             parse_entries(block.text, header_, header_.entries - accepted_, block.entries);
         } catch (const SyntaxError& error) {
-            throw_at(lines_ + block.entries.lines, error);
+            fail_at(lines_ + block.entries.lines, error.what());
         }
     }
 
@@ -193,21 +173,14 @@ private:
     /// to count once or twice.
     void check_triangles(const CoordinateLists& entries) {
         if (const auto pair = entries.mirrors(header_.rows, monitor_).paired) {
-            throw InvalidInput(
-                fmt::format("{0} lists both ({1}, {2}) and ({2}, {1}), but the banner's symmetry "
-                            "makes one from "
-                            "the other. Keep one triangle, or write \"general\" in the banner.",
-                            name_, pair->first + 1, pair->second + 1));
+            throw InvalidInput(fmt::format(
+                "{0} lists both ({1}, {2}) and ({2}, {1}), but the banner's symmetry makes one "
+                "from the other. Keep one triangle, or write \"general\" in the banner.",
+                name_, pair->first + 1, pair->second + 1));
         }
     }
 
-    std::string name_;
-    TextBlocks source_;
-    HostMemory memory_;
-    Monitor monitor_;
     MarketHeader header_;
-    FillerAllowance filler_;
-    Size lines_ = 0;
     Size accepted_ = 0;
 };
 

@@ -62,7 +62,7 @@ Size parse_whole(std::string_view what, std::string_view field) {
         return whole;
     }
     const auto value = to_number(field);
-    if (value && std::abs(*value) < 0x1p53 && *value == std::trunc(*value)) {
+    if (value && std::abs(*value) < exact_integers && *value == std::trunc(*value)) {
         return static_cast<Size>(*value);
     }
     throw SyntaxError(fmt::format("the {} {} is not a whole number below 2^63. Use digits alone.",
@@ -113,11 +113,8 @@ void add_entry(const Fields& fields, const MarketHeader& header, MarketEntries& 
     bool zero = header.numbers > 0;
     for (int k = fields.count - header.numbers; k < fields.count; ++k) {
         entries.numbers.push_back(parse_number(fields.text[k]));
-        if (header.integers && std::abs(entries.numbers.back()) >= 0x1p53) {
-            throw SyntaxError(
-                fmt::format("the integer {} is too large, since float64 rounds those past 2^53. "
-                            "Write \"real\" in the banner if rounding does no harm.",
-                            quote(fields.text[k])));
+        if (header.integers && std::abs(entries.numbers.back()) >= exact_integers) {
+            refuse_large_integer(fields.text[k], "Write \"real\" in the banner");
         }
         zero = zero && entries.numbers.back() == 0;
     }
@@ -152,6 +149,13 @@ Size parse_count(std::string_view what, std::string_view field) {
         throw SyntaxError(fmt::format("the {} is {}. It must be 0 or more.", what, count));
     }
     return count;
+}
+
+void refuse_large_integer(std::string_view field, std::string_view remedy) {
+    throw SyntaxError(
+        fmt::format("the integer {} is too large, since float64 rounds those past 2^53. {} if "
+                    "rounding does no harm.",
+                    quote(field), remedy));
 }
 
 bool is_blank(std::string_view line) { return Fields(line).count == 0; }

@@ -44,6 +44,12 @@ struct MarketEntries {
 double parse_number(std::string_view field);
 Size parse_count(std::string_view what, std::string_view field);
 
+/// float64 holds every integer that is smaller than this in size.
+inline constexpr double exact_integers = 0x1p53;
+
+/// `remedy` tells how to make it a real number.
+[[noreturn]] void refuse_large_integer(std::string_view field, std::string_view remedy);
+
 /// Whether the line is only spaces, or those and a comment.
 bool is_blank(std::string_view line);
 
