@@ -18,6 +18,7 @@ Choice = str | int | Iterable[str | int] | None
 # In fewer rows, a column may count 1, 2, 3 by chance.
 _LEAST_ROWS = 5
 _RANGE = re.compile(r"(\d{1,9})(?:\s*(-)\s*(\d{0,9}))?")
+_MAY_START_COUNT = re.compile(r"[-+]?0*1?(\.0*)?([eE].*)?")
 _ID = re.compile(
     r"(?i:|#|ids?|idx|index|rows?|no|nr|num|number|key|obs|unnamed: \d+|level_0|__index_level_0__"
     r"|(row|line|record|sample|obs|s|sr|sl|serial)[ _.-]*(id|idx|index|no|nr|num|number|names?)"
@@ -174,8 +175,8 @@ class Chooser:
             ids = [i for i in ids if _ID.fullmatch(table.names[i])]
         else:
             ids = [i for i in kept if _is_id(table, i)]
-            for i in set(kept) - set(ids) if len(kept) > 1 else ():
-                if _counts_rows(table, i):
+            for i in set(kept) - set(ids) if len(kept) > 1 and table.top else ():
+                if _MAY_START_COUNT.fullmatch(table.top[0][i]) and _counts_rows(table, i):
                     raise InvalidInput(
                         f"The column '{table.names[i]}' of '{table.path}' counts the rows, so it "
                         "may be no feature. Leave it out with --drop, or keep it with --columns, "
@@ -187,12 +188,14 @@ class Chooser:
             if i or table.names is None or table.names[0]:
                 name = f"'{table.names[i]}'" if table.names and table.names[i] else i + 1
                 note(f"The column {name} of '{table.path}' only numbers the rows, and is left out.")
-        return [i for i in kept if i not in ids]
+        left_out = set(ids)
+        return [i for i in kept if i not in left_out]
 
     def _in_order(self, table: Layout, names: list[str], kept: list[int]) -> list[int]:
         """As the first table with names has them."""
         first = self.features = self.features or Names(str(table.path), names, table.may_be_words)
-        wanted = first.names
+        if (wanted := first.names) == names:
+            return kept
         ours, theirs = list(map(_fold, names)), list(map(_fold, wanted))
         if ours == theirs:
             return kept
@@ -238,5 +241,5 @@ class Chooser:
 
 def _has(table: Layout) -> str:
     if table.names is None:
-        return f"'{table.path}' has no header. Give numbers, from 1 to {table.width}."
+        return f"'{table.path}' has no header. Give numbers, from 1 to {table.width}, or --header."
     return f"'{table.path}' has only {_listed(table.names)}."

@@ -71,7 +71,8 @@ def choose(
     if name is not None:
         same = [key for key in entries if key == name.strip("/")]
         same = same or [key for key in entries if _key(key) == _key(name)]
-        inside = [key for key in entries if _key(key).startswith(f"{_key(name)}/".lstrip("/"))]
+        starts = tuple(f"{_key(name)}{mark}".lstrip("/") for mark in "/{(")
+        inside = [key for key in entries if _key(key).startswith(starts)]
         among = {key: entries[key] for key in same or inside}
         if same and isinstance(entry := entries[same[0]], Unknown):
             raise InvalidInput(

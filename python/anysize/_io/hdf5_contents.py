@@ -1,6 +1,7 @@
 """The matrices in an HDF5 file, with the conventions of MATLAB 7.3, NeXus and pandas."""
 
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from anysize._host import Staging
 from anysize._io import hdf5
 from anysize._io.contents import MOST_CELLS, TEXT_CLASSES, Dense, Entry, Sparse, Unknown
+from anysize._io.limits import MOST_NESTING, MOST_OBJECTS, require_at_most
 from anysize._io.spool import Box, advance, box_shape, boxes, room_for, spooled
 from anysize._io.streams import BLOCK_BYTES
 from anysize._job import Job
@@ -19,6 +21,11 @@ from anysize._job import Job
 # A row of chunks up to this size is read at once, and the result is in C order.
 _MOST_SLAB_BYTES = 32 * BLOCK_BYTES
 _BOX_BYTES = 4 * BLOCK_BYTES
+# So many elements of all a file's cells and arrays of structs are looked into.
+_MOST_REFERENCES = 2000
+
+# Text has no entry.
+Found = Iterator[tuple[str, Entry | None]]
 
 
 def _number_type(dataset: Any) -> np.dtype[Any] | None:
@@ -108,12 +115,18 @@ def _is_text(dataset: Any) -> bool:
     return bool(is_nothing or of_class in TEXT_CLASSES or h5py.check_string_dtype(dataset.dtype))
 
 
+def _referred_to(dataset: Any) -> Iterator[Any]:
+    """By its first references, in MATLAB's order. A null one gives None."""
+    first = box_shape(dataset.shape, (1,) * dataset.ndim, MOST_CELLS)
+    cells = hdf5.read_small(dataset, 1, tuple(map(slice, first))).ravel()
+    file = dataset.file
+    return (file[cell] if cell else None for cell in cells)
+
+
 def _is_cell_of_text(dataset: Any) -> bool:
     if not h5py.check_ref_dtype(dataset.dtype):
         return False
-    first = box_shape(dataset.shape, (1,) * dataset.ndim, MOST_CELLS)
-    cells = hdf5.read_small(dataset, 1, tuple(map(slice, first))).ravel()
-    items = (dataset.file[cell] for cell in cells if cell)
+    items = (item for item in _referred_to(dataset) if item is not None)
     return all(isinstance(item, h5py.Dataset) and _is_text(item) for item in items)
 
 
@@ -153,39 +166,109 @@ def nexus_signal(group: Any) -> str | None:
     return "/".join([*names, signal]) if signal and hdf5.dataset_at(group, signal) else None
 
 
-def _entries(path: Path, group: Any, prefix: str) -> Iterator[tuple[str, Entry | None]]:
-    own = _of_group(path, group)
-    yield prefix.rstrip("/") or "/", own
-    in_sparse = [""] if isinstance(own, Sparse) else []
-    for name, item in hdf5.everything_in(group).items():
-        if name.startswith(("#refs#", "#subsystem#", *in_sparse)):
-            continue
-        if item is None:
-            yield prefix + name, Unknown("a link to a missing file")
-        elif isinstance(item, h5py.Dataset):
-            linked = item if item.file == group.file else hdf5.follow(group, name)
-            yield prefix + name, _of_dataset(path, linked)
-        elif isinstance(item, h5py.Group):
-            entry = _of_group(path, item)
-            in_sparse += [f"{name}/"] * isinstance(entry, Sparse)
-            is_linked = item.file != group.file
-            yield (
-                prefix + name,
-                entry or (Unknown("a group in another file") if is_linked else None),
-            )
+def _members(group: Any, of_class: str) -> dict[str, Any]:
+    require_at_most(len(group), MOST_OBJECTS, "groups and arrays")
+    items = ((name, group.get(name)) for name in group)
+    groups = ((name, item) for name, item in items if isinstance(item, h5py.Group))
+    return {name: item for name, item in groups if hdf5.attribute(item, "NX_class") == of_class}
+
+
+def _plotted(group: Any, prefix: str) -> Iterator[tuple[str, Any, str]]:
+    """The signals of the NXdata groups at or under `group`: a path, the group and the name."""
+    of_class = hdf5.attribute(group, "NX_class")
+    if of_class != "NXdata":
+        for name, item in _members(group, "NXdata" if of_class == "NXentry" else "NXentry").items():
+            yield from _plotted(item, f"{prefix}{name}/")
+    elif signal := hdf5.attribute(group, "signal"):
+        if hdf5.has_link(group, signal):
+            yield prefix + signal, group, signal
+    else:  # Before 2014, the array itself was marked.
+        require_at_most(len(group), MOST_OBJECTS, "groups and arrays")
+        for name, item in group.items():
+            if item is None or hdf5.attribute(item, "signal") == "1":
+                yield prefix + name, group, name
+
+
+def _signals(path: Path, group: Any, prefix: str) -> Found:
+    seen = set()
+    for key, owner, name in _plotted(group, prefix):
+        if owner.get(name) is None:
+            yield key, Unknown("a link to a missing file")
+        elif (dataset := hdf5.dataset_at(owner, name)) is not None and dataset not in seen:
+            seen.add(dataset)
+            yield key, _of_dataset(path, dataset)
+
+
+class _Search:
+    """Goes through groups, and through MATLAB's cells and arrays of structs."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._left = path, _MOST_REFERENCES
+
+    def in_dataset(self, dataset: Any, key: str, is_field: bool, depth: int = 0) -> Found:
+        entry = _of_dataset(self._path, dataset)
+        of_class = hdf5.attribute(dataset, "MATLAB_class") if isinstance(entry, Unknown) else None
+        is_list = of_class == "cell" or (of_class == "" and is_field)
+        if not (is_list and h5py.check_ref_dtype(dataset.dtype)):
+            yield key, entry
+            return
+        owner, _, field = key.rpartition("/")
+        count = 0
+        for item in _referred_to(dataset) if depth < MOST_NESTING else ():
+            if self._left <= 0:
+                break
+            count, self._left = count + 1, self._left - 1
+            inner = f"{key}{{{count}}}" if of_class else f"{owner}({count})/{field}"
+            if isinstance(item, h5py.Dataset):
+                yield from self.in_dataset(item, inner, False, depth + 1)
+            elif isinstance(item, h5py.Group):
+                yield from self.in_group(item, f"{inner}/", depth + 1)
+        if count < dataset.size:
+            yield key, Unknown(f"a list of {dataset.size:,} arrays")
+
+    def in_group(self, group: Any, prefix: str, depth: int = 0) -> Found:
+        own = _of_group(self._path, group)
+        yield prefix.rstrip("/") or "/", own
+        in_sparse = [""] if isinstance(own, Sparse) else []
+        structs = {""} if hdf5.attribute(group, "MATLAB_class") == "struct" else set()
+        items = hdf5.everything_in(group)
+        self._left -= len(items) if depth else 0
+        for name, item in items.items():
+            if name.startswith(("#refs#", "#subsystem#", *in_sparse)):
+                continue
+            if item is None:
+                yield prefix + name, Unknown("a link to a missing file")
+            elif isinstance(item, h5py.Dataset):
+                linked = item if item.file == group.file else hdf5.follow(group, name)
+                is_field = name.rpartition("/")[0] in structs
+                yield from self.in_dataset(linked, prefix + name, is_field, depth)
+            elif isinstance(item, h5py.Group):
+                entry = _of_group(self._path, item)
+                in_sparse += [f"{name}/"] * isinstance(entry, Sparse)
+                if hdf5.attribute(item, "MATLAB_class") == "struct":
+                    structs.add(name)
+                if entry is None and item.file != group.file:
+                    entry = Unknown("a group in another file")
+                yield prefix + name, entry
+
+
+def _kept(found: Found) -> dict[str, Entry]:
+    return {key: entry for key, entry in found if entry}
 
 
 def contents(path: Path, name: str | None) -> dict[str, Entry]:
     """An array that is named needs no search. The file stays open while an entry lives."""
     with hdf5.blamed_on_hdf5(path):
-        file = hdf5.open_file(path)
+        file, search = hdf5.open_file(path), _Search(path)
         key, item = (name or "").strip("/"), hdf5.follow(file, name or "/")
-        if item is None:  # MATLAB's way to name a field
-            item = hdf5.follow(file, key := key.replace(".", "/"))
+        if item is None:  # MATLAB's way to name a field or an element
+            key = re.split(r"[({]", key.replace(".", "/"))[0]
+            item = hdf5.follow(file, key)
         if isinstance(item, h5py.Group) and (signal := nexus_signal(item)):
             key, item = f"{key}/{signal}".lstrip("/"), hdf5.follow(item, signal)
-        if isinstance(item, h5py.Dataset) and (entry := _of_dataset(path, item)):
-            return {key: entry}
+        if isinstance(item, h5py.Dataset) and (found := _kept(search.in_dataset(item, key, False))):
+            return found
         if not isinstance(item, h5py.Group):
-            key, item = "", file
-        return {key: one for key, one in _entries(path, item, key and f"{key}/") if one}
+            return _kept(search.in_group(file, ""))
+        prefix = key and f"{key}/"
+        return _kept(_signals(path, item, prefix)) or _kept(search.in_group(item, prefix))

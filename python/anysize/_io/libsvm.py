@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
-from anysize._io.lines import Line, is_number, line_blocks, refuse
+from anysize._io.lines import Line, is_number, line_blocks, may_be_rounded, refuse, rounding_of
 from anysize._job import Job
 
 ENDINGS = (".libsvm", ".svm", ".svmlight")
@@ -62,6 +62,8 @@ def _parse_line(path: Path, number: int, text: str) -> tuple[list[int], list[flo
         if index != "qid":
             if not (index.isdecimal() and len(index) < 10 and is_number(value)) or "," in value:
                 refuse(path, number, f"{word[:40]!r} is not index:value, with a decimal point.")
+            if len(value) > 15 and (cause := rounding_of(value)):
+                refuse(path, number, f"{cause}.")
             indices.append(int(index))
             values.append(float(value))
     if len(set(indices)) < len(indices):
@@ -78,6 +80,8 @@ def _parse_plain(lines: list[Line]) -> Block | None:
     try:
         numbers = np.array("".join(rows).replace(":", " ").split(), _FLOAT)
     except ValueError:
+        return None
+    if may_be_rounded(numbers).any():
         return None
     lengths = np.array([row.count(":") for row in rows])
     indices = numbers[::2].astype(np.int64)

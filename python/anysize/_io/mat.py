@@ -258,8 +258,10 @@ def _within(path: Path, variable: _Variable, array: _Array, name: str, depth: in
         yield name, None if is_placeholder else _entry(path, variable, array)
     elif array.kind in (_CELL, _STRUCT):
         yield name, None
-        has_matrices = False
+        has_matrices, end = False, 0
         for inner_name in _inner_names(array, name, variable.order):
+            if end:  # Only now, since the last need not be expanded.
+                variable.skip_to(end)
             kind, size = variable.unpack("II")
             if kind != _MATRIX or variable.position + size > array.end:
                 raise ValueError(f"it is damaged: the tag of '{inner_name}' is wrong")
@@ -267,8 +269,7 @@ def _within(path: Path, variable: _Variable, array: _Array, name: str, depth: in
             for pair in _within(path, variable, inner, inner_name, depth + 1):
                 has_matrices |= pair[1] is not None
                 yield pair
-            if inner.end < variable.size - 8:  # The last need not be expanded.
-                variable.skip_to(inner.end)
+            end = inner.end
         if has_matrices and (count := math.prod(array.shape)) > MOST_CELLS:
             yield name, Unknown(f"a list of {count:,} arrays")
     elif array.kind == _OPAQUE:

@@ -13,46 +13,73 @@ from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
 from anysize._io.columns import Chooser, Layout
-from anysize._io.lines import SHEET_ERROR, Line, is_number, line_blocks, refuse
+from anysize._io.headings import has_words, is_header, is_word, lacks_only_numbers, may_be_header
+from anysize._io.lines import (
+    Comments,
+    Line,
+    are_numbers,
+    has_numbers,
+    is_number,
+    line_blocks,
+    may_be_rounded,
+    refuse,
+    rounding_of,
+)
 from anysize._job import Job
 
 _FLOAT = np.dtype(np.float64)
-_MOST_HEADER_LINES = 50
+# The layout is judged by so many lines, or by a few if they are long.
+_MOST_HEADER_LINES, _MOST_LONG_LINES, _LONG_LINE_CHARACTERS = 50, 4, 10_000
 # Columns are judged by so many cells at the top, and by some rows however wide they are.
 _JUDGED_CELLS, _JUDGED_ROWS = 5000, 10
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_SPACED_CELL = re.compile(r'"[^"]*"(?!\S)|\S+')
 _SUMMARY = re.compile(r"(grand )?totals?:?|(sum|mean|average):?", re.I)
-_MISSING = re.compile(rf"|[-?.]|n/?a|null|none|{SHEET_ERROR.pattern}", re.I)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
-        return [cell.strip('"') for cell in line.split()]
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in (cells[:-1] if cells[1:] and not cells[-1].strip() else cells)]
+        words = _SPACED_CELL.findall(line) if '"' in line else line.split()
+        return [cell.strip('"') for cell in words]
+    if '"' in line:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    else:
+        cells = line.split(delimiter)
+    cells = list(map(str.strip, cells))
+    return cells[:-1] if len(cells) > 1 and not cells[-1] else cells
+
+
+def _usual(widths: list[int]) -> int:
+    return max(widths, key=widths.count)
 
 
 def _delimiter(lines: list[Line]) -> str:
     """The one that finds the most numbers, or on a tie the first: commas may be decimal."""
-
-    def numbers(delimiter: str) -> int:
-        rows = (_cells(line, delimiter) for _, line in lines)
-        return sum(is_number(cell) for row in rows if len(row) > 1 for cell in row)
-
-    found = {delimiter: numbers(delimiter) for delimiter in "\t;, "}
+    texts = [text for _, text in lines]
+    marks = [mark for mark in "\t;, " if any(mark in text for text in texts) or mark == " "]
+    rows = {mark: [_cells(text, mark) for text in texts] for mark in marks}
+    rows = {mark: some for mark, some in rows.items() if any(row[1:] for row in some)}
+    if len(rows) == 1 and "," in rows:
+        return ","
+    found = {
+        mark: sum(is_number(cell) for row in rows.get(mark, ()) if row[1:] for cell in row)
+        for mark in "\t;, "
+    }
     # Splitting at decimal commas finds a few numbers too, but leaves cells that are none.
-    for delimiter in "\t;":
-        if found[delimiter]:
-            return delimiter
-    return max(", ", key=found.__getitem__) if any(found.values()) else ","
+    best = next((mark for mark in "\t;" if found[mark]), max(", ", key=found.__getitem__))
+    if found[","] and best != ",":  # Cells of text may have numbers and other marks in them.
+        widths = [len(row) for row in rows[best]]
+        is_ragged = 2 * widths.count(_usual(widths)) <= len(widths) or _usual(widths) == 1
+        by_commas = zip(rows[","], texts, strict=True)
+        if is_ragged and len({len(row) + text.endswith(",") for row, text in by_commas}) == 1:
+            return ","
+    return best
 
 
-def _heads_row_names(rows: list[list[str]]) -> bool:
-    """Whether the first row, though of numbers, is a header with an empty cell over row names."""
-    corner, *headings = rows[0]
-    counts_up = headings == [str(i) for i in range(len(headings))]
-    has_names = not any(is_number(row[0]) or not row[0] for row in rows[1:])
-    return not corner and (counts_up or has_names)
+def _top_lines(start: list[Line]) -> list[Line]:
+    lines = start[:_MOST_HEADER_LINES]
+    long = [at for at, (_, text) in enumerate(lines) if len(text) > _LONG_LINE_CHARACTERS]
+    return lines[: long[_MOST_LONG_LINES]] if len(long) > _MOST_LONG_LINES else lines
 
 
 def _mixes_whole_and_padded(cells: list[str]) -> bool:
@@ -62,51 +89,84 @@ def _mixes_whole_and_padded(cells: list[str]) -> bool:
 class _Table:
     """The layout of a delimited file, from its first lines."""
 
-    def __init__(
-        self, path: Path, start: list[Line], comments: list[Line], header: bool | None
-    ) -> None:
+    def __init__(self, path: Path, start: list[Line], comment: str, header: bool | None) -> None:
         self.path = path
-        lines = start[:_MOST_HEADER_LINES]
+        lines = _top_lines(start)
         self.delimiter = _delimiter(lines)
         rows = [_cells(line, self.delimiter) for _, line in lines]
-        widths = [len(row) for row in rows if any(map(is_number, row))]
-        if not widths:
+        numeric = [at for at, row in enumerate(rows) if has_numbers(row)]
+        if not numeric:
             where = f" up to line {lines[-1][0]}" if lines else ""
             raise InvalidInput(f"'{path}' has no numbers{where}. Give a table of numbers.")
-        usual = max(widths, key=widths.count)
-
-        first, is_headed = 0, False
-        for row in rows:
-            has_words = not all(is_number(cell) or _MISSING.fullmatch(cell) for cell in row)
-            if not has_words or (any(map(is_number, row)) and (is_headed or len(row) == usual)):
-                break
-            first, is_headed = first + 1, len(row) == usual
-        if not is_headed and (_heads_row_names(rows[first:]) if header is None else header):
-            first += 1
-        elif header is None and not first:
-            self._check_first_row(lines[0][0], rows)
+        usual = _usual([len(rows[at]) for at in numeric])
+        # The last column may be empty in most rows.
+        padded = _usual([len(rows[at]) + self._ends_empty(lines[at][1]) for at in numeric])
+        first = self._first_of_data(lines, rows, {usual, padded}, header)
         self.first_line = lines[first - 1][0] + 1 if first else 1
         self.width = len(rows[first]) if first < len(rows) else usual
         self._body = start[first:]
         headings = rows[first - 1] if 0 < first < len(rows) else []
-        if len(headings) > self.width and lines[first][1].rstrip(' "').endswith(self.delimiter):
+        if len(headings) > self.width and self._ends_empty(lines[first][1]):
             self.width += 1  # The first row's last cell is empty.
-        if 0 < len(headings) == self.width - 1 and re.fullmatch(r'".*[^"\s]', lines[first][1]):
-            headings = ["", *headings]  # R's write.table quotes row names, and gives no heading.
+        if 0 < len(headings) == self.width - 1 and self._has_row_names(
+            lines[first][1], rows[first:]
+        ):
+            headings = ["", *headings]  # R's write.table gives them no heading.
         if self.delimiter != " " and len(headings) == self.width:  # Units may follow the names.
             named = (r for r in rows[:first] if len(r) == len(set(r)) == self.width and all(r[1:]))
             headings = next(named, headings)
         self._may_be_words = False
-        if not first and comments and header is not False:  # as NumPy's savetxt writes a header
-            headings = _cells(comments[0][1].strip().lstrip("#"), self.delimiter)
-            headings = [] if any(map(is_number, headings)) or self.width == 1 else headings
+        if not first and comment and header is not False:  # as NumPy's savetxt writes a header
+            headings = _cells(comment.strip().lstrip("#"), self.delimiter)
+            headings = [] if has_numbers(headings) or self.width == 1 else headings
             self._may_be_words = self.delimiter == " "
         self.names = headings if len(headings) == self.width else None
         self.kept = list(range(self.width))
         self._mark = ""  # the decimal one, once it has been seen
         self._maybe_thousands: Line | None = None
         self._last: list[Line] = []
+        self._labels: set[str] = set()  # that may mean a total, but are values in this table
+        self._has_names = False  # for its rows, in the first column
         self._doubts_points = self.delimiter == ";"
+
+    def _ends_empty(self, text: str) -> bool:
+        return text.rstrip(' "').endswith(self.delimiter)
+
+    def _first_of_data(
+        self, lines: list[Line], rows: list[list[str]], widths: set[int], header: bool | None
+    ) -> int:
+        """Which row comes after the titles and the header."""
+        first, is_headed = 0, False
+        for row in rows:
+            if not has_words(row):
+                break
+            if has_numbers(row) and (is_headed or len(row) in widths):
+                break
+            if is_headed and all(rows[first - 1][1:]) and lacks_only_numbers(rows[first:]):
+                break
+            first, is_headed = first + 1, len(row) in widths
+        if is_headed or header is False or first == len(rows):
+            return first
+        if header or is_header(rows[first:]):
+            return first + 1
+        has_gap = not (first or are_numbers(rows[0]))
+        has_gap = has_gap and all(map(are_numbers, rows[1:]))
+        # R's header is one cell short.
+        is_below_header = first and len(rows[first - 1]) == len(rows[first]) - 1 > 1
+        if has_gap or (not is_below_header and may_be_header(rows[first:])):
+            shown = self.delimiter.join(rows[first])[:40]
+            cause = f"{shown!r} may be a header or data. Say which, with --header or --no-header."
+            refuse(self.path, lines[first][0], cause)
+        return first
+
+    def _has_row_names(self, text: str, rows: list[list[str]]) -> bool:
+        """R quotes them, but not numbers. Without its quotes, they are text or count from 1."""
+        if text.startswith('"') and text.count('"') < 2 * self.width:
+            return True
+        names = [row[0] for row in rows]
+        counts = len(names) > 2 and all(name == str(n) for n, name in enumerate(names, 1))
+        is_title = self.delimiter == " " or self.width == 2
+        return not is_title and (counts or all(map(is_word, names)))
 
     def choose(self, chooser: Chooser) -> None:
         lines = self._body[: max(_JUDGED_ROWS, _JUDGED_CELLS // self.width)]
@@ -114,22 +174,22 @@ class _Table:
         top = [[*row, ""] for row in rows if len(row) in (self.width, self.width - 1)]
         layout = Layout(self.path, self.width, self.names, self._may_be_words, top)
         self.kept = chooser.choose(layout)
+        self._has_names = 0 not in self.kept and any(is_word(row[0]) for row in top)
+        others = set(range(self.width)).difference(self.kept)
+        self._labels = {row[column] for row in top[:-1] for column in others}
         # Among tabs, three decimals are common. But no program writes 7.400 and 950 in one column.
         if self.delimiter == "\t" and len(top) > 1:
             columns = ([row[column] for row in top] for column in self.kept)
             self._doubts_points = any(map(_mixes_whole_and_padded, columns))
 
-    def _check_first_row(self, number: int, rows: list[list[str]]) -> None:
-        counts_up = rows[0] == [str(i) for i in range(len(rows[0]))] and len(rows[0]) > 1
-        fractions = any(not cell.lstrip("-").isdigit() for row in rows[1:] for cell in row)
-        rest_is_clean = all(is_number(cell) for row in rows[1:] for cell in row)
-        if (counts_up and fractions) or (rest_is_clean and not all(map(is_number, rows[0]))):
-            shown = self.delimiter.join(rows[0])[:40]
-            refuse(
-                self.path,
-                number,
-                f"{shown!r} may be a header or data. Say which, with --header or --no-header.",
-            )
+    def check_comments(self, comments: list[Line]) -> None:
+        """A row's name may start with #, as a colour's or a tag's does."""
+        for number, text in comments if self._has_names else ():
+            cells = _cells(text, self.delimiter)
+            if len(cells) == self.width and all(is_number(cells[column]) for column in self.kept):
+                advice = "Remove the # from a row, or put a space after it in a comment."
+                refuse(self.path, number, f"{text[:40]!r} may be a row or a comment. {advice}")
+        comments.clear()
 
     def _parse_plain(self, texts: list[str]) -> NDArray[Any] | None:
         """All at once, if the cells are plain and their decimal mark is a point."""
@@ -158,7 +218,17 @@ class _Table:
             block = np.array([self._parse_line(*line) for line in lines], _FLOAT)
         if self._doubts_points:
             self._weigh_points(lines)
+        if (are_large := may_be_rounded(block)).any():
+            self._require_exact(lines, are_large)
         return block
+
+    def _require_exact(self, lines: list[Line], are_large: NDArray[Any]) -> None:
+        for row in np.flatnonzero(are_large.any(axis=1)):
+            number, cells = lines[row][0], _cells(lines[row][1], self.delimiter)
+            for column in itertools.compress(self.kept, are_large[row]):
+                if cause := rounding_of(cells[column]):
+                    advice = f"or leave {self._called(column)} out with --drop."
+                    refuse(self.path, number, f"in column {column + 1}, {cause}, {advice}")
 
     def _weigh_points(self, lines: list[Line]) -> None:
         """Where spreadsheets may mark thousands with a point, one such as 0.5 settles it."""
@@ -170,15 +240,17 @@ class _Table:
                     return
                 self._maybe_thousands = self._maybe_thousands or (number, cell)
 
+    def _called(self, column: int) -> str:
+        return f"'{self.names[column][:40]}'" if self.names and self.names[column] else "it"
+
     def _refuse_cell(self, number: int, column: int, cell: str) -> None:
         cause = f"{cell[:40]!r} is not a number" if cell else "the cell is empty"
-        name = f"'{self.names[column][:40]}'" if self.names and self.names[column] else "it"
-        advice = f"Give only numbers, or leave {name} out with --drop."
+        advice = f"Give only numbers, or leave {self._called(column)} out with --drop."
         refuse(self.path, number, f"in column {column + 1}, {cause}. {advice}")
 
     def _parse_line(self, number: int, text: str) -> list[float]:
         cells = _cells(text, self.delimiter)
-        if len(cells) == self.width - 1 and text.rstrip(' "').endswith(self.delimiter):
+        if len(cells) == self.width - 1 and self._ends_empty(text):
             cells.append("")
         if len(cells) != self.width:
             refuse(
@@ -205,7 +277,8 @@ class _Table:
 
     def finish(self) -> None:
         for number, text in self._last:  # Its label may be in a column that is left out.
-            if label := next(filter(_SUMMARY.fullmatch, _cells(text, self.delimiter)), None):
+            cells = (cell for cell in _cells(text, self.delimiter) if cell not in self._labels)
+            if label := next(filter(_SUMMARY.fullmatch, cells), None):
                 refuse(self.path, number, f"the row {label!r} sums up the others. Remove it.")
         if self._maybe_thousands:
             number, cell = self._maybe_thousands
@@ -229,14 +302,16 @@ def _as_table(path: Path) -> Iterator[None]:
 
 def blocks(path: Path, job: Job, header: bool | None, chooser: Chooser) -> Iterator[NDArray[Any]]:
     """The chosen columns, some rows at a time. There is at least one block."""
-    comments: list[Line] = []
+    comments = Comments()
     lines = line_blocks(path, job, comments)
     start: list[Line] = []
     while len(start) <= _JUDGED_ROWS and (more := next(lines, None)):
         start += more
     with _as_table(path):
-        table = _Table(path, start, comments, header)
+        table = _Table(path, start, comments.above, header)
         table.choose(chooser)
         for some in itertools.chain([start], lines):
+            table.check_comments(comments.tight)
             yield table.parse(some).reshape(-1, len(table.kept))
+        table.check_comments(comments.tight)
     table.finish()

@@ -1,11 +1,14 @@
 """The grey images of TIFF files, as tifffile and imagecodecs decode them."""
 
 import functools
+import logging
 import math
+import struct
 import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +24,13 @@ _DAMAGED = "it is damaged, or not a TIFF image"
 _RGB = 2
 # In other kinds of file, the first series is the data, and the rest are labels and previews.
 _KINDS_OF_EQUAL_SERIES = ("generic", "shaped", "ome")
+# Other kinds find their pages by tables of their own, or let their links overflow.
+_KINDS_OF_LINKED_PAGES = (*_KINDS_OF_EQUAL_SERIES, "imagej", "uniform")
 _MOST_OPEN_FILES = 64
+
+# tifffile logs a line for each page with an odd tag. What bears on the pixels is checked here.
+_is_reading = ContextVar("_is_reading", default=False)
+logging.getLogger("tifffile").addFilter(lambda _: not _is_reading.get())
 
 
 class Part(NamedTuple):
@@ -41,10 +50,13 @@ def _blamed(path: Path) -> Iterator[None]:
     import tifffile
 
     with blamed_on(path), damage_means(_DAMAGED):
+        token = _is_reading.set(True)
         try:
             yield
         except tifffile.TiffFileError as error:
             raise ValueError(f"{_DAMAGED} ({error})") from None
+        finally:
+            _is_reading.reset(token)
 
 
 def _require_few_pages(file: Any) -> None:
@@ -52,6 +64,34 @@ def _require_few_pages(file: Any) -> None:
     with suppress(IndexError):
         file.pages[MOST_PAGES]
         require_at_most(MOST_PAGES + 1, MOST_PAGES, "pages")
+
+
+def _require_all_pages(file: Any, series: Any, is_alone: bool) -> None:
+    """Of a file that was cut short, tifffile gives the pages that are left.
+
+    One of a folder's may have a single page and a stray link: the folder's count is checked.
+    """
+    count, layout, handle = len(file.pages), file.tiff, file.filehandle
+    if (
+        series.kind not in _KINDS_OF_LINKED_PAGES
+        or file.is_scanimage
+        or not (is_alone or count > 1)
+    ):
+        return
+    handle.seek(last := file.pages[-1].offset)
+    (tags,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
+    handle.seek(last + layout.tagnosize + tags * layout.tagsize)
+    link = handle.read(layout.offsetsize).ljust(layout.offsetsize, b"\xff" if count > 1 else b"\0")
+    if struct.unpack(layout.offsetformat, link)[0] > last:
+        raise EOFError(f"page {count:,} links to another, which is not there")
+    # ImageJ's large stacks have one page. A single image may keep its stack's description.
+    promised = (file.imagej_metadata or {}).get("images", 1) if series.kind == "generic" else 1
+    is_one_plain_page = count == 1 and series.keyframe.is_final and series.nbytes
+    room = (
+        (handle.size - series.keyframe.dataoffsets[0]) // series.nbytes if is_one_plain_page else 0
+    )
+    if 1 < room < promised:
+        raise EOFError(f"it holds {room:,} of the {promised:,} images that it describes")
 
 
 def _image_shape(path: Path, series: Any, is_alone: bool) -> tuple[int, ...]:
@@ -141,6 +181,7 @@ def parts_in(path: Path, name: str | None = None, is_alone: bool = True) -> list
     with _blamed(path), tifffile.TiffFile(path, **alone) as file:
         _require_few_pages(file)
         among = _chosen(path, file, name, is_alone)
+        _require_all_pages(file, among[0], is_alone)
         parts = [part for series in among for part in _parts_of(path, file, series, is_alone)]
     return sorted(parts, key=lambda part: part.place) if among[0].kind == "generic" else parts
 

@@ -19,15 +19,19 @@ from anysize.ct._geometry import Geometry
 _DISTANCES = "distanceSourceOrigin", "distanceSourceDetector"
 
 
-def _stack(path: Path, array: Dense, expected: tuple[int, ...], notes: list[str]) -> Stack:
-    """MATLAB keeps images as [v, u, view], and Python's programs save [view, v, u].
+def _stack(
+    path: Path, array: Dense, expected: tuple[int, ...], is_heltomo: bool, notes: list[str]
+) -> Stack:
+    """MATLAB keeps images as [v, u, view], Python as [view, v, u], and HelTomo as [u, view, v].
 
     `expected` tells them apart. Its count of images is 0 if any will do.
     """
     if len(array.shape) not in (2, 3):
         raise InvalidInput(f"'{path}' has the shape {array.shape}. Give two or three axes.")
     stored = (*array.shape, 1)[:3]
-    if len(array.shape) == 3:
+    if len(array.shape) == 3 and is_heltomo:
+        orders = {(1, 2, 0): "[u, view, v]"}
+    elif len(array.shape) == 3:
         orders = {(2, 0, 1): "[v, u, view]", (0, 1, 2): "[view, v, u]"}
     else:
         orders = {(2, 0, 1): "[v, u]", (0, 2, 1): "[view, u]", (1, 2, 0): "[u, view]"}
@@ -44,14 +48,18 @@ def _stack(path: Path, array: Dense, expected: tuple[int, ...], notes: list[str]
     return packed_stack(path, Whole(shapes[order], dtype, load))
 
 
+def _parameter(key: str, name: str) -> str:
+    owner = key.removesuffix("sinogram")
+    return f"{owner}parameters{owner[-1:]}{name}"
+
+
 def _heltomo(path: Path, entries: dict[str, Entry], key: str) -> Geometry | None:
     """A fan beam, from the `parameters` beside a `sinogram`. Lengths are in mm."""
-    owner = key.removesuffix("sinogram")
-    inside = f"{owner}parameters{owner[-1:]}"
 
     def numbers(*names: str) -> NDArray[Any] | None:
         for name in names:
-            if isinstance(entry := entries.get(inside + name), Dense) and entry.dtype.kind != "c":
+            entry = entries.get(_parameter(key, name))
+            if isinstance(entry, Dense) and entry.dtype.kind != "c":
                 with blamed_on(path):
                     require_at_most(int(np.prod(entry.shape)), MOST_VIEWS, f"values in '{name}'")
                 return entry.load(Job(), np.dtype(np.float64)).ravel()
@@ -86,5 +94,6 @@ def read_matlab(path: Path, name: str | None, expected: tuple[int, ...] | None) 
     if geometry:
         expected = geometry.views, *map(int, geometry.nDetector)
     notes: list[str] = []
-    images = _stack(path, array, expected or (), notes)
+    is_heltomo = _parameter(key, _DISTANCES[0]) in entries and key.endswith("sinogram")
+    images = _stack(path, array, expected or (), is_heltomo, notes)
     return RawScan("MAT", images, geometry, has_centre=True, notes=notes)

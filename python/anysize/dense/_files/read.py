@@ -22,7 +22,7 @@ from anysize._io.streams import BLOCK_BYTES, content_name
 from anysize._job import Job
 from anysize._tensors import copy_into, from_numpy, own_type
 from anysize.dense._files import binary, densified
-from anysize.dense._files.source import Source
+from anysize.dense._files.source import Source, first_lost
 
 TABLE_ENDINGS = (".csv", ".tsv")
 _IDX_NAME = re.compile(r"[-.]idx(\d-\w+)?$", re.I)
@@ -102,6 +102,8 @@ def blocks_of(matrix: _core.Tensor, dtype: np.dtype[Any], job: Job) -> Iterator[
 def _joined(sources: list[Source]) -> Source:
     """One below the other."""
     first = sources[0]
+    if len(sources) == 1:
+        return first
     for other in sources:
         if other.shape[1:] != first.shape[1:]:
             raise InvalidInput(
@@ -111,11 +113,20 @@ def _joined(sources: list[Source]) -> Source:
     shape = sum(source.shape[0] for source in sources), *first.shape[1:]
     dtype = np.result_type(*(source.dtype for source in sources))
 
-    def load(job: Job) -> NDArray[Any]:
-        parts = (blocks_of(from_numpy(source.load(job)), dtype, job) for source in sources)
-        return spooled(job, shape, dtype, (block for part in parts for block in part))
+    def blocks(job: Job) -> Iterator[NDArray[Any]]:
+        for source in sources:
+            for block in blocks_of(from_numpy(source.load(job)), source.dtype, job):
+                if (value := first_lost(block, dtype)) is not None:
+                    raise InvalidInput(
+                        f"'{source.path}' has the integer {value}, which {dtype}, the type of the "
+                        "files together, would round. Give them one type."
+                    )
+                yield block.astype(dtype, copy=False)
 
-    return first if len(sources) == 1 else Source(first.path, shape, dtype, load)
+    def load(job: Job) -> NDArray[Any]:
+        return spooled(job, shape, dtype, blocks(job))
+
+    return Source(first.path, shape, dtype, load)
 
 
 def _matrix(sources: list[Source], points: Points, job: Job) -> NDArray[Any]:

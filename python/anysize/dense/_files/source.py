@@ -41,6 +41,23 @@ class Source:
         return dataclasses.replace(self, shape=self.shape[::-1], load=lambda job: self.load(job).T)
 
 
+def first_lost(block: NDArray[Any], dtype: np.dtype[Any]) -> int | float | None:
+    """An integer that would be rounded in `dtype`, or a float that would become infinite."""
+    if dtype.kind not in "fc" or block.dtype == dtype or block.dtype.kind not in "iuf":
+        return None
+    real = np.finfo(dtype).dtype
+    with np.errstate(all="ignore"):
+        held = block.astype(real)
+        if block.dtype.kind == "f":
+            is_lost = np.isinf(held) & np.isfinite(block)
+        else:  # The largest integers round up to one that their own type lacks.
+            is_lost = (held.astype(block.dtype) != block) | (
+                held >= np.iinfo(block.dtype).max + 1.0
+            )
+    lost: list[int | float] = block[is_lost][:1].tolist()
+    return lost[0] if lost else None
+
+
 def raw(path: Path, offset: int, shape: tuple[int, ...], stored: np.dtype[Any]) -> Source:
     """Elements in C order from `offset` to the end, mapped if they can be used as they are."""
     dtype = own_type(stored, f"'{path}'")

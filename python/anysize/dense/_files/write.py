@@ -19,6 +19,7 @@ from anysize._outputs import file_and_dataset
 from anysize._tensors import from_numpy
 from anysize.dense._files.binary import BIDMAT_HEADER, BIDMAT_TYPES
 from anysize.dense._files.read import TABLE_ENDINGS
+from anysize.dense._files.source import first_lost
 
 _MOST_PANEL_BYTES = 256 << 20
 _NUMBERS_PER_BLOCK = 1 << 15
@@ -116,6 +117,12 @@ class MatrixFile:
                 delimiter = "," if self._ending == ".csv" else "\t"
                 line = delimiter.join([_DIGITS.get(stored.name, "%d")] * panel.shape[1]) + "\n"
                 yield (line * len(rows) % tuple(rows.ravel().tolist())).encode()
+            elif (value := first_lost(rows, stored)) is not None:
+                wider = ".dmat" if rows.dtype.kind == "f" else ".lmat"
+                raise InvalidInput(
+                    f"'{self._path}' holds {stored.name}, which cannot keep the value {value}. Use "
+                    f"{wider}, .npy or .h5."
+                )
             else:
                 yield rows.astype(stored).tobytes()
 
