@@ -3,6 +3,7 @@
 
 #include <queue>
 
+#include "dense/arrays/integers.hpp"
 #include "dense/mining/keys.hpp"
 #include "dense/mining/seeding.hpp"
 #include "runtime/dispatch.hpp"
@@ -136,6 +137,10 @@ Clusters cluster(Session& session, const Tensor& points, Size k, const KMeansOpt
     const Tensor centres = session.on_host(type, {k, d}, "the centres");
     session.count("points", n);
     session.count("features", d);
+    arrays::require_exact_as_float(session, points, "The points");
+    if (how.init) {
+        arrays::require_exact_as_float(session, *how.init, "The starting centres");
+    }
 
     Journal journal(session, "k-means", [&](Identity& identity) {
         identity.setting("k", k);

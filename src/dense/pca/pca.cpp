@@ -12,6 +12,7 @@
 #include <numeric>
 
 #include "dense/algebra/tiles.hpp"
+#include "dense/arrays/integers.hpp"
 #include "dense/linalg/operands.hpp"
 #include "dense/linalg/solver.hpp"
 #include "dense/pca/centred_product.hpp"
@@ -450,8 +451,10 @@ Outcome<Pca> pca(const Tensor& x, Size k, const Output& output, const Options& o
             fmt::format("k is {}, and X has {} points of {} dimensions. Give k from 1 to {}.", k,
                         x.shape[0], x.shape[1], most));
     }
-    return run("This PCA", {x}, output, options,
-               [&](Session& session) { return Analysis(session, x, k).run(); });
+    return run("This PCA", {x}, output, options, [&](Session& session) {
+        arrays::require_exact_as_float(session, x, "The points");
+        return Analysis(session, x, k).run();
+    });
 }
 
 Outcome<Tensor> pca_transform(const Tensor& x, const Tensor& components, const Tensor& mean,
@@ -467,6 +470,7 @@ Outcome<Tensor> pca_transform(const Tensor& x, const Tensor& components, const T
     return run("This projection", {x, components, mean}, output, options, [&](Session& session) {
         Tensor scores = separate_result(session, working_type(x.type, x.type),
                                         {x.shape[0], components.shape[0]}, {x, components, mean});
+        arrays::require_exact_as_float(session, x, "The points");
         centred_product(session, "Projecting the points", centred_on(x, mean),
                         {components.transposed()}, scores);
         return scores;
