@@ -212,6 +212,8 @@ void check_view(const Scene& scene, const View& view, int number, bool has_phant
 void check(const Scene& scene, const SimulateOptions& how) {
     require(!scene.materials.empty(), "There are no materials. List one for each label.");
     require(!scene.views.empty(), "There are no views to simulate.");
+    require(!(how.flat_field && how.dose),
+            "--flat-field leaves the phantom out, so it has no --dose. Give only one.");
     std::ranges::for_each(scene.materials, check_material);
     check_spectrum(scene);
     check_phantom(scene, how);

@@ -455,7 +455,7 @@ Outcome<Result> simulate(const Scene& scene, const SimulateOptions& how, bool pl
     }
     const Size histories = std::accumulate(limits.begin(), limits.end(), Size{0});
     DoseRegion region;
-    if (how.dose && !how.flat_field) {
+    if (how.dose) {
         const auto index = [](const std::array<Size, 3>& zyx) {
             return Index{static_cast<int>(zyx[2]), static_cast<int>(zyx[1]),
                          static_cast<int>(zyx[0])};

@@ -39,7 +39,7 @@ struct SimulateOptions {
     Scoring scoring = Scoring::analog;
     bool material_dose = true;
     std::optional<Region> dose{};  ///< Where to tally the dose of each voxel.
-    bool flat_field = false;       ///< Leaves the phantom out, and tallies no dose.
+    bool flat_field = false;       ///< Leaves the phantom out, and so refuses `dose`.
 };
 
 /// eV for each history.

@@ -121,6 +121,8 @@ def chosen(
     how.seed = how.seed if seed is None else to_seed(seed)
     how.scoring = how.scoring if scoring is None else member(scoring, "scoring", _core.XrayScoring)
     how.flat_field = how.flat_field if flat_field is None else bool(flat_field)
+    if flat_field:
+        how.dose = None
     return how
 
 
@@ -174,11 +176,9 @@ def simulate(
     it did, and only that many add to the doses, so that all views weigh alike.
     """
     job = make_job(**keywords)
-    if flat_field and (isinstance(dose, tuple) or dose):
-        raise InvalidInput("flat_field= leaves the phantom out, so it has no dose=. Give only one.")
     if isinstance(source, Scene):
         scene, how = source._native, chosen(_core.XrayOptions(), histories=1e6)
-        dose = True if dose is None else dose
+        dose = not flat_field if dose is None else dose
     elif is_path(source):
         from anysize.xray._mcgpu import read_input
 

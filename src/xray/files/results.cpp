@@ -370,7 +370,7 @@ std::vector<ResultFile> result_files(const Input& input, const SimulateOptions& 
         files.push_back({name, text_bytes});
         files.push_back({fmt::format("{}{}", name, raw_ending), raw_bytes});
     }
-    if (how.dose && !how.flat_field) {
+    if (how.dose) {
         const auto [slices, rows, columns] = how.dose->shape;
         const Size bytes = slices * rows * columns * Size{sizeof(float)};
         files.insert(files.end(), {{dose_name(input)},
