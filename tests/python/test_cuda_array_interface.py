@@ -61,3 +61,21 @@ def test_the_work_on_its_stream_is_waited_for():
         interface = x.__cuda_array_interface__ | {"stream": stream.ptr}
 
     assert float(dense.min(offering(x, **interface))) == 200
+
+
+def test_a_product_reads_the_interface_of_its_values():
+    a = sp.random(9, 9, 0.3, "csr", "f4", random_state=0)
+    with pytest.raises(InvalidInput, match=r"The new A cannot be used"):
+        sparse.Product(a)(offering(a, **a.data.__array_interface__))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_product_takes_values_where_they_are(step):
+    cupy, on_gpu = pytest.importorskip("cupy"), pytest.importorskip("cupyx.scipy.sparse")
+    a = sp.random(9, 9, 0.3, "csr", "f4", random_state=0)
+    values = cupy.asarray(np.repeat(2 * a.data, step))[::step]
+
+    found = sparse.Product(on_gpu.csr_matrix(a))(bare(values))
+
+    assert np.allclose(found.get().toarray(), 4 * (a @ a).toarray(), rtol=1e-5)

@@ -9,8 +9,8 @@ from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._frameworks import ENTRY_STREAM, from_cupy, from_torch, is_instance
 from anysize._host import Staging, to_numpy
-from anysize._job import is_path
-from anysize._tensors import ArrayBase
+from anysize._job import Job, is_path
+from anysize._tensors import ArrayBase, is_read_only, to_tensor
 from anysize.sparse import _layouts, _torch
 from anysize.sparse._integers import Integers, are_integers, measure
 from anysize.sparse._layouts import Operand
@@ -78,8 +78,19 @@ def _is_vector(value: Any) -> bool:
     """Whether it is given as values alone, and not as a matrix."""
     if is_instance(value, "torch", "Tensor"):
         return str(value.layout) == "torch.strided"
-    is_array = isinstance(value, np.ndarray | list | tuple | ArrayBase)
+    is_array = isinstance(value, np.ndarray | ArrayBase)
     return is_array or is_instance(value, "cupy", "ndarray")
+
+
+def _as_vector(value: Any, name: str, job: Job) -> Any:
+    """Lists, and arrays that only describe their memory on a GPU, become arrays with methods."""
+    if isinstance(value, list | tuple):
+        return np.asarray(value)
+    if _is_vector(value) or not hasattr(value, "__cuda_array_interface__"):
+        return value
+    import anysize.dense  # noqa: F401  (It defines the public Array.)
+
+    return ArrayBase._wrap(to_tensor(value, name, job), {}, is_read_only(value))
 
 
 def _to_array(vector: Any, staging: Staging) -> _core.Array:
@@ -182,8 +193,8 @@ class Pattern:
     def values_of(self, value: Any, staging: Staging) -> Values:
         """From a matrix of this pattern, or from its values alone."""
         name = f"The new {self._name}"
+        value = _as_vector(value, name, staging.job)
         if _is_vector(value):
-            value = np.asarray(value) if isinstance(value, list | tuple) else value
             try:
                 values = self._from_vector(value, staging)
             except InvalidInput as error:
