@@ -50,14 +50,21 @@ def own_type(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
     return np.dtype(_WIDENED.get(dtype.name, dtype.name))
 
 
+def _memmap_under(array: NDArray[Any]) -> "np.memmap[Any, Any] | None":
+    base: Any = array
+    while base is not None:  # NumPy's stride tricks put objects that are no arrays in between.
+        if isinstance(base, np.memmap) and isinstance(base.base, mmap.mmap):
+            return base
+        base = getattr(base, "base", None)
+    return None
+
+
 def _mapping(array: NDArray[Any]) -> tuple[int, int]:
     """The address and size of the file mapping under an array, if its pages can be dropped."""
-    base: Any = array
-    while isinstance(base, np.ndarray):
-        if isinstance(base, np.memmap) and isinstance(base.base, mmap.mmap) and base.mode != "c":
-            return np.frombuffer(base.base, np.uint8).ctypes.data, len(base.base)
-        base = base.base
-    return 0, 0
+    whole: Any = _memmap_under(array)
+    if whole is None or whole.mode == "c":
+        return 0, 0
+    return np.frombuffer(whole.base, np.uint8).ctypes.data, len(whole.base)
 
 
 def _is_usable(array: NDArray[Any], dtype: np.dtype[Any]) -> bool:
@@ -162,6 +169,8 @@ def to_tensor(value: Any, name: str, job: Job, *, writes: bool = False) -> _core
         raise InvalidInput(f"{name} is not an array: {error}") from None
     dtype = own_type(array.dtype, name)
     if _is_usable(array, dtype):
+        if not writes and getattr(_memmap_under(array), "mode", None) == "c":
+            note_array(array)  # The library watches only the mappings that it is told of.
         return from_numpy(array)
     if writes:
         raise InvalidInput(f"{name} is {array.dtype.str} or misaligned. Give an array of {dtype}.")

@@ -46,7 +46,7 @@ Key key_of(const os::FileState& state) { return {state.disk, state.number}; }
 
 [[noreturn]] void refuse_output(const fs::path& output) {
     throw InvalidInput(
-        fmt::format("'{}' is an input, and would be lost. Give another -o.", output.string()));
+        fmt::format("'{}' is an input, and would be lost. Name another output.", output.string()));
 }
 
 void watch(const fs::path& path, int depth, bool is_input) {

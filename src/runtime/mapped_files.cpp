@@ -22,7 +22,9 @@ constexpr const char* zeros_path = "/dev/zero";
 struct Mapping {
     std::uintptr_t end = 0;
     std::uint64_t number = 0;
-    std::string path;
+    std::string path{};
+    std::string disk{};
+    Size origin = 0;  ///< Where the file's first byte would be.
 };
 
 Mapping mapping_at(const void* address) {
@@ -30,15 +32,19 @@ Mapping mapping_at(const void* address) {
     std::ifstream maps("/proc/self/maps");
     for (std::string line; std::getline(maps, line);) {
         std::size_t dash = 0;
-        if (std::stoull(line, &dash, 16) > place) {
+        const std::uintptr_t start = std::stoull(line, &dash, 16);
+        if (start > place) {
             break;
         }
         if (const std::uintptr_t end = std::stoull(line.substr(dash + 1), nullptr, 16);
             place < end) {
-            Mapping found{end, 0, ""};
+            Mapping found{end};
             std::istringstream fields(line);
-            std::string skipped;  // the range, rights, offset and device
-            fields >> skipped >> skipped >> skipped >> skipped >> found.number >> std::ws;
+            std::string skipped;  // the range and the rights
+            Size offset = 0;
+            fields >> skipped >> skipped >> std::hex >> offset >> found.disk >> std::dec >>
+                found.number >> std::ws;
+            found.origin = static_cast<Size>(start) - offset;
             std::getline(fields, found.path);
             return found;
         }
@@ -135,6 +141,15 @@ std::optional<FileState> state_of(const std::filesystem::path& path) {
 std::filesystem::path file_behind(const void* address) {
     const std::string path = mapping_at(address).path;
     return path.starts_with('/') && !path.ends_with(" (deleted)") ? path : "";
+}
+
+std::optional<Size> shift_between_mappings(const void* first, const void* second) {
+    const Mapping one = mapping_at(first);
+    const Mapping other = mapping_at(second);
+    if (one.number == 0 || one.number != other.number || one.disk != other.disk) {
+        return std::nullopt;
+    }
+    return one.origin - other.origin;
 }
 
 std::shared_ptr<void> guard_mappings(const FileState& file) {

@@ -26,6 +26,10 @@ std::optional<FileState> state_of(const std::filesystem::path& path);
 /// The path of the file that is mapped at `address`. It is empty if there is none with a name.
 std::filesystem::path file_behind(const void* address);
 
+/// If both addresses map one file, what to add to an address of the second mapping to get that of
+/// the same byte in the first.
+std::optional<Size> shift_between_mappings(const void* first, const void* second);
+
 /// While the result lives, reading a part of that file that is gone, through any mapping, gives
 /// zeros in place of a bus error. The mappings are then put back as they were.
 std::shared_ptr<void> guard_mappings(const FileState& file);

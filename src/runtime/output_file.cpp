@@ -64,7 +64,7 @@ void require_replaceable(const fs::path& path) {
     if (const std::string why = os::obstacle_to_replacing(fs::weakly_canonical(path, error));
         !why.empty()) {
         throw InvalidInput(
-            fmt::format("Cannot write '{}': {}. Give another -o.", path.string(), why));
+            fmt::format("Cannot write '{}': {}. Name another output.", path.string(), why));
     }
 }
 

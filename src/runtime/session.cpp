@@ -45,7 +45,7 @@ void check_layout(const Tensor& tensor, bool needs_data) {
 bool are_in_one_file(const Tensor& first, const Tensor& second) {
     return !second.mapping.empty() &&
            (first.mapping.data() == second.mapping.data() ||
-            os::file_behind(first.mapping.data()) == os::file_behind(second.mapping.data()));
+            os::shift_between_mappings(first.mapping.data(), second.mapping.data()));
 }
 
 int checked_gpu(std::vector<Tensor> tensors, const Output& output) {
