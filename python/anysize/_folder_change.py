@@ -45,16 +45,16 @@ def names_in(folder: Path) -> list[str]:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Waits for its turn among threads and processes. A turn is only for renaming files."""
+def locked(folder: Path, name: str = LOCK) -> Iterator[None]:
+    """Waits for its turn among threads and processes. One at `LOCK` is only for renaming."""
     lock = _core.Lock()
-    while not lock.take(folder / LOCK):
+    while not lock.take(folder / name):
         time.sleep(_LOCK_POLL_SECONDS)
     try:
         yield
     finally:
         with suppress(OSError):
-            (folder / LOCK).unlink()
+            (folder / name).unlink()
         lock.release()
 
 
@@ -159,7 +159,7 @@ class _StandIn:
         self._linked: dict[Path, int] = {}
 
     def _link(self, source: Path, name: Path) -> None:
-        if source.name == "anysize.lock" or (source.name == LOCK and name != Path(LOCK)):
+        if source.name == "anysize.lock" or (source.name.startswith(LOCK) and name != Path(LOCK)):
             raise OSError("Another job may be working there.")
         if source.name.startswith(".anysize-for-") or len(self._linked) > _MOST_LINKS:
             raise OSError("Another job may be working there, or it holds too much.")

@@ -2,8 +2,6 @@
 
 import io
 import math
-from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -11,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize import _core
-from anysize._errors import InvalidInput
 from anysize._host import to_numpy
 
-_COPIED_BYTES = 1 << 24
+COPIED_BYTES = 1 << 24
 
 
 class Recorder(io.RawIOBase):
@@ -73,63 +70,6 @@ def npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
     return header.getvalue()
 
 
-class Hdf5Dataset:
-    """One dataset of an HDF5 file. All else that the file holds goes into the one that replaces it."""
-
-    def __init__(self, path: Path, name: str) -> None:
-        self._path, self._name = path, name
-        _core.note_updated_output(path)
-        self._has_others = self._look()
-        self.layout((1,), np.dtype(np.float32), {})
-
-    def _refusal(self, cause: object) -> InvalidInput:
-        return InvalidInput(
-            f"Cannot write '{self._name}' in '{self._path}': {cause}. Give another -o."
-        )
-
-    def _look(self) -> bool:
-        import h5py
-
-        if not (self._path.exists() and h5py.is_hdf5(self._path)):
-            return False
-        try:
-            with h5py.File(self._path, "r") as file:
-                link = file.get(self._name, getlink=True)
-                if isinstance(link, h5py.HardLink) and not isinstance(
-                    file[self._name], h5py.Dataset
-                ):
-                    raise self._refusal("a group has that name")
-                return bool(set(file) - {self._name} or file.attrs or file.userblock_size)
-        except (OSError, KeyError, RuntimeError) as error:
-            raise self._refusal(f"it cannot be read, to keep its other data ({error})") from None
-
-    def layout(
-        self, shape: tuple[int, ...], dtype: np.dtype[Any], attributes: Mapping[str, Any]
-    ) -> Layout:
-        import h5py
-
-        early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-        early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
-        base = self._path if self._has_others else None
-        with ExitStack() as stack:
-            recorder = Recorder(stack.enter_context(base.open("rb")) if base else None)
-            mode = "r+" if base else "w"
-            try:
-                with h5py.File(
-                    recorder, mode, alignment_threshold=1, alignment_interval=64
-                ) as file:
-                    if file.get(self._name, getlink=True) is not None:
-                        del file[self._name]
-                    made = file.create_dataset(
-                        self._name, shape, dtype, dcpl=early, fill_time="never"
-                    )
-                    made.attrs.update(attributes)
-                    offset = made.id.get_offset() or 0
-            except (OSError, ValueError, TypeError, KeyError, RuntimeError) as error:
-                raise self._refusal(error) from None
-        return Layout(recorder.pieces, offset, recorder.size, base)
-
-
 def map_array(
     file: _core.OutputFile, layout: Layout, shape: tuple[int, ...], dtype: np.dtype[Any]
 ) -> tuple[NDArray[Any], tuple[int, int]]:
@@ -139,8 +79,8 @@ def map_array(
     for first, end in (0, layout.offset), (after, layout.size):
         if layout.base:
             with layout.base.open("rb") as base:
-                for at in range(base.seek(first), end, _COPIED_BYTES):
-                    file.write_at(at, base.read(min(_COPIED_BYTES, end - at)))
+                for at in range(base.seek(first), end, COPIED_BYTES):
+                    file.write_at(at, base.read(min(COPIED_BYTES, end - at)))
         for at, piece in layout.pieces:
             if (low := max(at, first)) < (high := min(at + len(piece), end)):
                 file.write_at(low, piece[low - at : high - at])

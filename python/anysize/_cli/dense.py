@@ -123,6 +123,7 @@ def _folder(output: Path | None, arrays: str, picture: str) -> "ArrayFolder | No
 
 def _read(
     job: Job,
+    folder: "ArrayFolder | None",
     groups: list[list[Path]],
     points: Points | None,
     header: bool | None,
@@ -132,6 +133,9 @@ def _read(
     from anysize.dense._files.read import read
 
     matrices = read(groups, job, points.value if points else "format", header, chooser)
+    if folder and job.leads and not job.plan_only:
+        paths = [path for group in groups for path in group]
+        folder.note_points(matrices, paths, (points, header, chooser.columns, chooser.drop))
     count, dimension = matrices[0].shape
     return matrices, [("Points", f"{count:,} of dimension {dimension:,}, {matrices[0].dtype}")]
 
@@ -158,7 +162,7 @@ def kmeans(
 
     job = writing_to(output, job)
     folder = _folder(output, "centers labels inertia", "kmeans")
-    (data,), facts = _read(job, [x], points, header, chooser := _chooser(columns, drop))
+    (data,), facts = _read(job, folder, [x], points, header, chooser := _chooser(columns, drop))
     chooser.stop_choosing()
     start = read([[init]], job, "format", None, chooser)[0] if init else None
     how: dict[str, Any] = {
@@ -202,7 +206,8 @@ def knn(
 
     job = writing_to(output, job)
     folder = _folder(output, "distances indices", "knn")
-    (data, asked), facts = _read(job, [x, queries or x], points, header, _chooser(columns, drop))
+    chooser = _chooser(columns, drop)
+    (data, asked), facts = _read(job, folder, [x, queries or x], points, header, chooser)
     facts.append(("Queries", f"{len(asked):,}" + ", the points themselves" * (not queries)))
     found = dense.knn(data, asked, k, metric=metric.value, **job.long_keywords)
     if job.plan_only or folder is None:
@@ -232,7 +237,7 @@ def pca(
         raise InvalidInput("A PCA cannot be shared among ranks. Run it on one, without --mpi.")
     job = writing_to(output, job)
     folder = _folder(output, "components explained_variance mean transform", "pca")
-    (data,), facts = _read(job, [x], points, header, _chooser(columns, drop))
+    (data,), facts = _read(job, folder, [x], points, header, _chooser(columns, drop))
     found = dense.pca(data, k, **job.long_keywords)
     if job.plan_only or folder is None:
         return Outcome(found, facts)

@@ -96,7 +96,8 @@ def _checkpoint_of(output: Path | None, flags: _Flags) -> Iterator[Checkpoint | 
         try:
             yield saved
         except BaseException as error:
-            if (saved.saves or saved.resumed) and saved.holds_progress:
+            is_refused = str(error).startswith("Cannot resume from")
+            if (saved.saves or saved.resumed) and saved.holds_progress and not is_refused:
                 note(f"The progress is saved in '{folder}'. The same job goes on from there.")
             elif isinstance(error, DoesNotFit) and "disk" in str(error) and folder.exists():
                 note(f"'{folder}' holds earlier work on that disk. --restart discards it.")

@@ -1,7 +1,12 @@
 """A command's folder of arrays, with their picture."""
 
+import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from anysize._job import Job
 from anysize._outputs import ResultFolder
@@ -10,11 +15,26 @@ from anysize._tensors import to_tensor
 from anysize.dense._files.write import MatrixFile
 from anysize.dense._storage import fill_from
 
+# A matrix up to this size is known by all its numbers, and a larger one by rows of about as many.
+_MOST_SUMMED_BYTES = 1 << 25
+
+
+def _mark_of(matrix: NDArray[Any], how_read: object) -> str:
+    step = 1 + matrix.nbytes // _MOST_SUMMED_BYTES
+    crc = zlib.crc32(repr((matrix.shape, matrix.dtype.name, step > 1 and how_read)).encode())
+    return f" {zlib.crc32(np.ascontiguousarray(matrix[::step]).data, crc):08x}"
+
 
 class ArrayFolder(ResultFolder):
     def __init__(self, path: Path, arrays: list[str], picture: str) -> None:
         self._names, self._picture = [f"{name}.npy" for name in arrays], f"{picture}.png"
+        self._origin: str | None = None
         super().__init__(path, [*self._names, self._picture])
+
+    def note_points(self, matrices: Sequence[NDArray[Any]], paths: list[Path], how: object) -> None:
+        """The same files can give other points: another dataset, other columns, or the queries."""
+        if not any(path.is_fifo() for path in paths):
+            self._origin = "".join(_mark_of(matrix, (paths, how)) for matrix in matrices)
 
     def leftovers(self) -> list[Path]:
         return list(self.target.glob(self._picture))
@@ -28,5 +48,5 @@ class ArrayFolder(ResultFolder):
                 fill_from(file, tensor, job)
                 file.commit()
             is_drawn = self.add_picture(staging / self._picture, lambda: drawn(draw, ".png")[1])
-            self.publish(staging)
+            self.publish(staging, self._origin)
         return "Written", f"{self.path}: {', '.join(self._names + [self._picture] * is_drawn)}"

@@ -171,5 +171,5 @@ def run_input(
         names = [n for n in results.names if n == str(_SUMMARY) or (staging / n).exists()]
         text = json.dumps(report | {"files": names}, indent=2)
         _core.OutputFile(staging / _SUMMARY).commit(text.encode() + b"\n")
-        results.publish(staging)
+        results.publish(staging, None if source.is_fifo() else "")
     return report, [*facts, ("Written", f"{len(names):,} files in {_shown(folder)}")]

@@ -8,9 +8,10 @@ import numpy as np
 
 from anysize import _core
 from anysize._errors import InvalidInput
+from anysize._hdf5_output import Hdf5Dataset
 from anysize._io.names import HDF5_ENDINGS, TIFF_ENDINGS
 from anysize._job import Job
-from anysize._layouts import Hdf5Dataset, Layout, Recorder, map_array, npy_header
+from anysize._layouts import Layout, Recorder, map_array, npy_header
 from anysize._outputs import file_and_dataset
 from anysize._tensors import from_numpy
 
@@ -51,27 +52,34 @@ class StackFile:
                 f"Cannot tell the format of '{path}'. End it in {', '.join(endings)}."
             )
         self._file = _core.OutputFile(path)
-        self._dataset = Hdf5Dataset(path, name) if self._ending in HDF5_ENDINGS else None
+        self._dataset = (
+            Hdf5Dataset(self._file, path, name) if self._ending in HDF5_ENDINGS else None
+        )
 
     def keep_in_checkpoints(self, job: Job) -> None:
         job.keep(self._file)
 
     def require_room(self, shape: tuple[int, ...]) -> None:
-        self._file.require_room(math.prod(shape) * _FLOAT.itemsize)
+        size = math.prod(shape) * _FLOAT.itemsize
+        self._file.require_room(self._dataset.disk_bytes(shape, _FLOAT) if self._dataset else size)
 
     def map(self, shape: tuple[int, ...], spacing: Sequence[float | None]) -> _core.Tensor:
         """The elements, to be filled. `spacing` is in mm, or None along an axis that has none."""
-        if self._ending in TIFF_ENDINGS:
-            layout = _tiff_layout(shape, spacing)
-        elif self._dataset:
+        if self._dataset:
             # The second is the name that Fiji and ilastik look for.
             sizes = [size or math.nan for size in spacing]
             named = {"spacing_mm": sizes, "element_size_um": np.nan_to_num(sizes, nan=1e-3) * 1e3}
-            layout = self._dataset.layout(shape, _FLOAT, named if any(spacing) else {})
+            elements, mapping = self._dataset.map(shape, _FLOAT, named if any(spacing) else {})
+            return from_numpy(elements.reshape(shape), mapping)
+        if self._ending in TIFF_ENDINGS:
+            layout = _tiff_layout(shape, spacing)
         else:
             layout = Layout.after(npy_header(shape, _FLOAT), shape, _FLOAT)
         elements, mapping = map_array(self._file, layout, shape, _FLOAT)
         return from_numpy(elements.reshape(shape), mapping)
 
     def commit(self) -> None:
-        self._file.commit(b"")
+        if self._dataset:
+            self._dataset.commit()
+        else:
+            self._file.commit(b"")

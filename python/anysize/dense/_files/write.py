@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from anysize import _core
 from anysize._errors import InvalidInput
+from anysize._hdf5_output import Hdf5Dataset
 from anysize._io.names import HDF5_ENDINGS, endings
 from anysize._io.streams import BLOCK_BYTES, compressed
 from anysize._job import Job
-from anysize._layouts import Hdf5Dataset, Layout, map_array, npy_header
+from anysize._layouts import Layout, map_array, npy_header
 from anysize._outputs import file_and_dataset
 from anysize._tensors import from_numpy
 from anysize.dense._files.binary import BIDMAT_HEADER, BIDMAT_TYPES
@@ -52,7 +53,9 @@ class MatrixFile:
                 f"{', '.join(streamable)}, which may have .gz or .lz4 after them."
             )
         self._file = _core.OutputFile(path)
-        self._dataset = Hdf5Dataset(path, name) if self._ending in HDF5_ENDINGS else None
+        self._dataset = (
+            Hdf5Dataset(self._file, path, name) if self._ending in HDF5_ENDINGS else None
+        )
 
     def is_mapped(self, dtype: np.dtype[Any]) -> bool:
         """Otherwise it is written in order, a panel at a time."""
@@ -71,7 +74,9 @@ class MatrixFile:
                 raise InvalidInput(
                     f"'{self._path}' cannot hold {dtype} of shape {shape}. Use .npy or .h5."
                 )
-        if not self._compression:
+        if self._dataset:
+            self._file.require_room(self._dataset.disk_bytes(shape, stored))
+        elif not self._compression:
             self._file.require_room(math.prod(shape) * (2 if is_table else stored.itemsize))
         return stored
 
@@ -103,10 +108,10 @@ class MatrixFile:
             fill(_core.Tensor.unread(dtype.name, shape), 0, 0, shape[0])
             return
         if self._dataset:
-            layout = self._dataset.layout(shape, stored, {})
+            elements, mapping = self._dataset.map(shape, stored, {})
         else:
             layout = Layout.after(self._header(shape, stored), shape, stored)
-        elements, mapping = map_array(self._file, layout, shape, stored)
+            elements, mapping = map_array(self._file, layout, shape, stored)
         matrix = elements.reshape(shape, order="F" if axis else "C")
         fill(from_numpy(matrix, mapping), 0, 0, shape[0] if shape else 1)
 
@@ -162,4 +167,7 @@ class MatrixFile:
             self._file.end_at(write(end, b""))
 
     def commit(self) -> None:
-        self._file.commit(b"")
+        if self._dataset:
+            self._dataset.commit()
+        else:
+            self._file.commit(b"")
