@@ -20,8 +20,8 @@ endfunction()
 
 # Only the parsers guide the search.
 add_part(support runtime/archive runtime/checkpoint_store runtime/faults runtime/host_memory
-    runtime/monitor runtime/os runtime/output_file runtime/shapes runtime/sizes runtime/tensor
-    runtime/threads sparse/host_ops)
+    runtime/job_files runtime/mapped_files runtime/monitor runtime/os runtime/os_files
+    runtime/output_file runtime/shapes runtime/sizes runtime/tensor runtime/threads sparse/host_ops)
 add_part(parsers runtime/byte_source runtime/text_blocks
     sparse/files/assemble sparse/files/boeing_reader sparse/files/coordinate_lists
     sparse/files/edge_reader sparse/files/fortran_fields sparse/files/market_reader

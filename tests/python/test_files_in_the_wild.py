@@ -97,7 +97,55 @@ def test_what_write_table_of_r_writes(tmp_path, content):
     path = text(tmp_path, content, "a.txt")
 
     assert np.array_equal(dense.load(path, drop="kind"), [[1.5, 2], [3, 4], [5, 6]])
-    assert np.array_equal(dense.load(path, columns=["b b"]), [[2], [4], [6]])
+    assert np.array_equal(dense.load(path, columns=["b b"], header=True), [[2], [4], [6]])
+
+
+@pytest.mark.parametrize(
+    ("content", "headed", "bare"),
+    [
+        ("width\n1,5\n2,25\n", [[1.5], [2.25]], [[1, 5], [2, 25]]),
+        ('"7","3"\n1,5\n4,2\n', [[1, 5], [4, 2]], [[7, 3], [1, 5], [4, 2]]),
+    ],
+)
+def test_other_first_lines_that_may_be_headers(tmp_path, content, headed, bare):
+    path = text(tmp_path, content)
+
+    with pytest.raises(InvalidInput, match="Say which"):
+        dense.load(path)
+    assert np.array_equal(dense.load(path, header=True), headed)
+    assert np.array_equal(dense.load(path, header=False), bare)
+
+
+def test_what_is_left_out_or_not_applied_gets_a_note(tmp_path, caplog):
+    dense.load(text(tmp_path, "a,b\n,\n1,2\n\n3,4\n,\n"))
+    assert not caplog.text
+    dense.load(text(tmp_path, "a,b\n1,2\n,\n3,4\n"))
+    assert "such as line 3" in caplog.text
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", data=COUNTS).attrs["scale_factor"] = 0.01
+    assert np.array_equal(dense.load(tmp_path / "a.h5"), COUNTS)
+    assert "scale_factor is not applied" in caplog.text
+
+
+@pytest.mark.parametrize("ending", [".tar", ".tar.gz", ".tar.xz", ".zip"])
+def test_the_archives_of_pandas(tmp_path, ending):
+    pd.DataFrame(X).to_csv(path := tmp_path / f"a.csv{ending}")
+
+    assert np.array_equal(dense.load(path), X)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('"from" "to"\n"1" 0 1\n"2" 1 2\n', "numbers of rows"),
+        ("from\tto\n1\t0\t1\n2\t1\t2\n", "numbers of rows"),
+        ("# src dst timestamp\n0 1 1082040961\n", "Keep only an edge's source"),
+        ("a,b,w\n0,1,50%\n", '"50%" is not a number'),
+    ],
+)
+def test_what_is_no_weight_of_an_edge(tmp_path, content, words):
+    with pytest.raises(InvalidInput, match=words):
+        sparse.load(text(tmp_path, content, "a.edges"))
 
 
 @pytest.mark.parametrize(

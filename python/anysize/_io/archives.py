@@ -93,6 +93,12 @@ def _is_the_data(name: PurePosixPath) -> bool:
     return is_suitesparse or name.name == f"out.{folder}"
 
 
+def own_name(path: Path, member: Member) -> Path:
+    """What tells the member's format. pandas calls the member of x.csv.tar.gz just that."""
+    name = Path(member.name)
+    return Path(name.name.rpartition(".tar")[0] or name) if name.name == path.name else name
+
+
 def choose(path: Path, stream: IO[bytes], ending: str, name: str | None) -> Member:
     """The named member, else the one that a collection defines as the data, else the only one."""
     members, defined = [], []

@@ -17,12 +17,15 @@ from anysize._io.limits import MOST_NESTING, MOST_OBJECTS, require_at_most
 from anysize._io.spool import Box, advance, box_shape, boxes, room_for, spooled
 from anysize._io.streams import BLOCK_BYTES
 from anysize._job import Job
+from anysize._notes import note
 
 # A row of chunks up to this size is read at once, and the result is in C order.
 _MOST_SLAB_BYTES = 32 * BLOCK_BYTES
 _BOX_BYTES = 4 * BLOCK_BYTES
 # So many elements of all a file's cells and arrays of structs are looked into.
 _MOST_REFERENCES = 2000
+# netCDF's attributes for packed values, with what they are if they change nothing.
+_UNPACKED = {"scale_factor": 1, "add_offset": 0}
 
 # Text has no entry.
 Found = Iterator[tuple[str, Entry | None]]
@@ -57,10 +60,18 @@ def _fill(path: Path, dataset: Any, chunks: tuple[int, ...], to: NDArray[Any], j
         advance(job, done := done + to[box].size, to.size)
 
 
+def _differs(dataset: Any, name: str, value: float) -> bool:
+    return name in dataset.attrs and np.ravel(dataset.attrs[name]).tolist() != [value]
+
+
 def _load(path: Path, dataset: Any, job: Job, dtype: np.dtype[Any]) -> NDArray[Any]:
     shape = dataset.shape
     with hdf5.blamed_on_hdf5(path):
         chunks, place = hdf5.checked_chunks(dataset), hdf5.place_of(dataset)
+        if packing := [name for name, same in _UNPACKED.items() if _differs(dataset, name, same)]:
+            note(
+                f"'{dataset.name}' in '{path}' is read as stored: its {packing[0]} is not applied."
+            )
         if not shape:
             return np.asarray(_read(path, dataset, ()), dtype)
         if place and dataset.dtype == dtype and place[1] % dtype.alignment == 0:

@@ -30,7 +30,7 @@ _EMPTY_ROW = ',;"' + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t]) *"[^"]*$')
 _TIGHT_COMMENT = re.compile(r"#[^\s#]")
-_MOST_TIGHT_COMMENTS = 100
+_MOST_KEPT = 100
 _MOST_LINES_IN_ROW = 1000
 _MAY_BE_NUMBER = re.compile(r"[-+.,\d]|inf|nan", re.I)
 _WHOLE = re.compile(r"[-+]?\d+")
@@ -40,17 +40,19 @@ Line = tuple[int, str]
 
 @dataclasses.dataclass
 class Comments:
-    """Those of a table that may be more than comments."""
+    """The lines that a table skips, and that may be more than they seem."""
 
     # The last one above the first line.
     above: str = ""
     # Some with no space after the #, for the reader to judge and clear.
     tight: list[Line] = dataclasses.field(default_factory=list)
+    # The first line of each of the first runs that have only delimiters or quotes.
+    empty_rows: list[int] = dataclasses.field(default_factory=list)
 
     def add(self, number: int, line: str, is_above: bool) -> None:
         if is_above:
             self.above = line
-        if len(self.tight) < _MOST_TIGHT_COMMENTS and _TIGHT_COMMENT.match(line.lstrip('" ')):
+        if len(self.tight) < _MOST_KEPT and _TIGHT_COMMENT.match(line.lstrip('" ')):
             self.tight.append((number, line.rstrip("\n")))
 
 
@@ -81,8 +83,9 @@ def line_blocks(path: Path, job: Job, comments: Comments | None = None) -> Itera
     `comments` is given for a table, whose rows may also run over several lines.
     """
     with reading(path) as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:
-        block, size, allowance = [], 0, MOST_FILLER_BYTES
-        is_above = True
+        block: list[Line] = []
+        size, allowance = 0, MOST_FILLER_BYTES
+        last = 0  # The number of the last row, brought up to date only where it is needed.
         lines = enumerate(iter(functools.partial(text.readline, MOST_LINE_CHARACTERS), ""), 1)
         for number, line in lines:
             if "\0" in line:
@@ -96,25 +99,28 @@ def line_blocks(path: Path, job: Job, comments: Comments | None = None) -> Itera
                 refuse(path, number, f"it is past the limit of {len(line):,} characters.")
             content = line.strip(_EMPTY_ROW)
             if content[:1] not in ("", "#") or SHEET_ERROR.match(content):
-                is_open = '"' in line and comments is not None and _leaves_quote_open(line)
-                row = _whole_row(path, number, line, lines) if is_open else line.rstrip("\n")
-                block.append((number, row))
-                size += len(row) + 1
-                is_above = False
+                if '"' in line and comments and _leaves_quote_open(line):
+                    line = _whole_row(path, number, line, lines)
+                    content = line.strip(_EMPTY_ROW)
+                block.append((number, line.rstrip("\n")))
+                size += len(line)
                 allowance += FILLER_BYTES_PER_ENTRY + len(content) - len(line)
                 if allowance > MOST_FILLER_BYTES:
                     allowance = MOST_FILLER_BYTES
             else:
                 allowance -= FILLER_BYTES_PER_LINE + len(line)
+                last = block[-1][0] if block else last
                 if comments and content:
-                    comments.add(number, line, is_above)
+                    comments.add(number, line, is_above=not last)
+                elif comments and last == number - 1 and not line.isspace():
+                    comments.empty_rows += [number][: _MOST_KEPT - len(comments.empty_rows)]
             if allowance < 0:
                 limit = format_size(MOST_FILLER_BYTES)
                 cause = f"the comments and blanks up to here are past the limit of {limit}."
                 refuse(path, number, f"{cause} Remove them.")
             if size >= BLOCK_BYTES:
                 yield block
-                block, size = [], 0
+                block, size, last = [], 0, block[-1][0]
                 if job.progress:
                     job.progress("Reading", number, 0)
         if block:

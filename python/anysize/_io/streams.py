@@ -120,7 +120,7 @@ def content_name(path: Path) -> Path:
     file = split_name(path)[0]
     if (member := _member(path)) is None:
         return file
-    inner = Path(member.name)
+    inner = archives.own_name(file, member)
     if endings(inner)[0] or endings(file)[0] != ".zip":
         return inner
     return Path(inner.name + Path(file.stem).suffix)  # as in x.csv.zip, whose member is "-"
@@ -140,7 +140,7 @@ def bytes_at_most(path: Path) -> int:
     size = file.stat().st_size * GREATEST_RATIOS[endings(file)[1]]
     if member := _member(path):
         size = min(member.size, size * member.greatest_ratio)
-        size *= GREATEST_RATIOS[endings(Path(member.name))[1]]
+        size *= GREATEST_RATIOS[endings(archives.own_name(file, member))[1]]
     return min(size, _MOST_BYTES)
 
 
@@ -159,7 +159,7 @@ def _open(path: Path, opened: ExitStack) -> tuple[IO[bytes], IO[bytes]]:
     if member:
         inner, at_end = opened.enter_context(archives.opened(stream, ending, member))
         stream = io.BufferedReader(_Checked(inner, at_end), _PIECE_BYTES)
-        stream = _expanded(stream, endings(Path(member.name))[1])
+        stream = _expanded(stream, endings(archives.own_name(file, member))[1])
     return stored, stream
 
 

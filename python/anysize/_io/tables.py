@@ -26,6 +26,7 @@ from anysize._io.lines import (
     rounding_of,
 )
 from anysize._job import Job
+from anysize._notes import note
 
 _FLOAT = np.dtype(np.float64)
 # The layout is judged by so many lines, or by a few if they are long.
@@ -34,6 +35,8 @@ _MOST_HEADER_LINES, _MOST_LONG_LINES, _LONG_LINE_CHARACTERS = 50, 4, 10_000
 _JUDGED_CELLS, _JUDGED_ROWS = 5000, 10
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SPACED_CELL = re.compile(r'"[^"]*"(?!\S)|\S+')
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+_QUOTED_NUMBER = re.compile(r'"[-\d.]+"$')
 _SUMMARY = re.compile(r"(grand )?totals?:?|(sum|mean|average):?", re.I)
 
 
@@ -76,10 +79,29 @@ def _delimiter(lines: list[Line]) -> str:
     return best
 
 
+def _is_one_column(path: Path, lines: list[Line], header: bool | None) -> bool:
+    """One name above `1,5` and `2,25` is a header over decimal commas, or a title over pairs."""
+    if len(lines) < 2 or "," in lines[0][1] or not is_word(lines[0][1].strip(' "')):
+        return False
+    if not all(_DECIMAL_COMMA.fullmatch(text) for _, text in lines[1:]):
+        return False
+    if header is None:
+        number, text = lines[1]
+        cause = f"{text[:40]!r} may be one number below a header, or two below a title."
+        refuse(path, number, f"{cause} Say which, with --header or --no-header.")
+    return header
+
+
 def _top_lines(start: list[Line]) -> list[Line]:
     lines = start[:_MOST_HEADER_LINES]
     long = [at for at, (_, text) in enumerate(lines) if len(text) > _LONG_LINE_CHARACTERS]
     return lines[: long[_MOST_LONG_LINES]] if len(long) > _MOST_LONG_LINES else lines
+
+
+def _alone_quotes_numbers(lines: list[Line]) -> bool:
+    """R and pandas quote names that are numbers, and not values."""
+    ends = [text.rstrip().endswith('"') for _, text in lines]
+    return len(ends) > 1 and bool(_QUOTED_NUMBER.search(lines[0][1])) and not any(ends[1:])
 
 
 def _mixes_whole_and_padded(cells: list[str]) -> bool:
@@ -92,7 +114,7 @@ class _Table:
     def __init__(self, path: Path, start: list[Line], comment: str, header: bool | None) -> None:
         self.path = path
         lines = _top_lines(start)
-        self.delimiter = _delimiter(lines)
+        self.delimiter = ";" if _is_one_column(path, lines, header) else _delimiter(lines)
         rows = [_cells(line, self.delimiter) for _, line in lines]
         numeric = [at for at, row in enumerate(rows) if has_numbers(row)]
         if not numeric:
@@ -108,9 +130,8 @@ class _Table:
         headings = rows[first - 1] if 0 < first < len(rows) else []
         if len(headings) > self.width and self._ends_empty(lines[first][1]):
             self.width += 1  # The first row's last cell is empty.
-        if 0 < len(headings) == self.width - 1 and self._has_row_names(
-            lines[first][1], rows[first:]
-        ):
+        is_one_short = 0 < len(headings) == self.width - 1
+        if is_one_short and self._has_row_names(lines[first][1], rows[first:]):
             headings = ["", *headings]  # R's write.table gives them no heading.
         if self.delimiter != " " and len(headings) == self.width:  # Units may follow the names.
             named = (r for r in rows[:first] if len(r) == len(set(r)) == self.width and all(r[1:]))
@@ -147,13 +168,15 @@ class _Table:
             first, is_headed = first + 1, len(row) in widths
         if is_headed or header is False or first == len(rows):
             return first
+        is_doubtful = may_be_header(rows[first:]) or _alone_quotes_numbers(lines[first:])
+        if first and len(rows[first - 1]) == len(rows[first]) - 1 > 1 and not is_doubtful:
+            is_title = self.delimiter == " " and '"' not in lines[first - 1][1]
+            if not is_title:  # R's header is one cell short.
+                return first
         if header or is_header(rows[first:]):
             return first + 1
-        has_gap = not (first or are_numbers(rows[0]))
-        has_gap = has_gap and all(map(are_numbers, rows[1:]))
-        # R's header is one cell short.
-        is_below_header = first and len(rows[first - 1]) == len(rows[first]) - 1 > 1
-        if has_gap or (not is_below_header and may_be_header(rows[first:])):
+        has_gap = not (first or are_numbers(rows[0])) and all(map(are_numbers, rows[1:]))
+        if has_gap or is_doubtful:
             shown = self.delimiter.join(rows[first])[:40]
             cause = f"{shown!r} may be a header or data. Say which, with --header or --no-header."
             refuse(self.path, lines[first][0], cause)
@@ -275,6 +298,10 @@ class _Table:
                 self._mark = mark
         return [float(cells[column].replace(",", ".")) for column in self.kept]
 
+    def lies_within(self, number: int) -> bool:
+        """Whether that line is between rows of data."""
+        return bool(self._body) and self._body[0][0] < number < self._last[0][0]
+
     def finish(self) -> None:
         for number, text in self._last:  # Its label may be in a column that is left out.
             cells = (cell for cell in _cells(text, self.delimiter) if cell not in self._labels)
@@ -315,3 +342,5 @@ def blocks(path: Path, job: Job, header: bool | None, chooser: Chooser) -> Itera
             yield table.parse(some).reshape(-1, len(table.kept))
         table.check_comments(comments.tight)
     table.finish()
+    if gap := next((n for n in comments.empty_rows if table.lies_within(n)), None):
+        note(f"'{path}' has rows with no values, such as line {gap}. They are left out.")

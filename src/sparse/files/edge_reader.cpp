@@ -44,13 +44,16 @@ std::string_view unquoted(std::string_view field) {
     return is_quoted ? trimmed(field.substr(1, field.size() - 2)) : field;
 }
 
-/// Where a line's comment starts. A spreadsheet's errors, such as #N/A and #DIV/0!, are none.
+/// Where a line's comment starts. A spreadsheet's 50%, #N/A and #DIV/0! are none.
 std::size_t comment_start(std::string_view line) {
     const std::size_t start = std::min(line.find('#'), line.find('%'));
     if (start == std::string_view::npos) {
         return start;
     }
     const std::string_view rest = line.substr(start);
+    if (start > 0 && rest[0] == '%' && line[start - 1] >= '0' && line[start - 1] <= '9') {
+        return std::string_view::npos;
+    }
     const bool is_error = std::ranges::any_of(
         std::array{"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"},
         [&](const char* error) { return rest.starts_with(error); });
@@ -136,6 +139,15 @@ void read_comment(std::string_view line, Layout& layout) {
     }
 }
 
+bool names_no_weight(std::string_view name) {
+    return is_one_of(name, {"time", "timestamp", "ts", "unixts", "date", "year", "id", "type",
+                            "label", "source", "target", "from", "to", "src", "dst"});
+}
+
+bool names_source(std::string_view name) {
+    return is_one_of(name, {"source", "from", "src", "fromnodeid", "node1", "v1", "u", "i", "row"});
+}
+
 void read_headings(std::string_view line, Layout& layout) {
     const std::string text = lower_case(line);
     const Fields names(text, layout.separator == ' ' ? separator_of(text) : layout.separator);
@@ -145,16 +157,19 @@ void read_headings(std::string_view line, Layout& layout) {
             "the columns are {}, but the first edge has {} fields. Fill in the empty cells.",
             quote(line), layout.fields));
     }
+    if (names.count == 2 && layout.fields == 3 && names_source(names.text[0])) {
+        throw SyntaxError(fmt::format(
+            "the columns are {}, but the first edge has 3 fields. Remove any numbers of rows, "
+            "which R writes first, or name the third column.",
+            quote(line)));
+    }
     if (names.count != layout.fields) {
         return;
     }
     const auto is_no_node = [](std::string_view name) {
         return is_one_of(name, {"", "id", "index", "weight", "value", "w"});
     };
-    const bool is_no_weight =
-        is_one_of(names.text[2], {"time", "timestamp", "ts", "unixts", "date", "year", "id", "type",
-                                  "label", "source", "target", "from", "to", "src", "dst"});
-    if (is_no_node(names.text[0]) || is_no_node(names.text[1]) || is_no_weight) {
+    if (is_no_node(names.text[0]) || is_no_node(names.text[1]) || names_no_weight(names.text[2])) {
         throw SyntaxError(fmt::format(
             "the columns are {}. Keep only an edge's source, its target and any weight, in that "
             "order.",
@@ -272,6 +287,7 @@ private:
     bool is_first_edge(std::string_view line) {
         if (comment_start(line) == 0) {
             read_comment(line, layout_);
+            comment_ = line.substr(1);
             return false;
         }
         layout_.separator = separator_of(line);
@@ -299,7 +315,12 @@ private:
                 "{}, above it, may be an edge or a title. Number its node, or start it with #.",
                 quote(title_)));
         }
-        read_headings(title_, layout_);
+        // The last comment may name the columns, as SNAP's does.
+        const std::string comment = lower_case(comment_);
+        const Fields names(comment, separator_of(comment));
+        const bool is_heading = title_.empty() && !layout_.is_konect &&
+                                names.count == fields.count && names_source(names.text[0]);
+        read_headings(is_heading ? comment_ : title_, layout_);
         return true;
     }
 
@@ -356,7 +377,8 @@ private:
         "with names must be numbered first.";
 
     Layout layout_;
-    std::string title_;  ///< The last.
+    std::string title_;    ///< The last.
+    std::string comment_;  ///< The last, without its mark.
     int titles_ = 0;
     std::array<Size, 2> extent_{};
 };
