@@ -13,8 +13,12 @@ void describe(Identity& identity, Session& session, const Scene& scene,
     identity.setting("seed", how.seed);
     identity.setting("scoring", how.scoring == Scoring::forced ? "forced" : "analog");
     identity.setting("flat_field", how.flat_field);
-    identity.input("the doses to tally",
-                   [&](Archive& archive) { archive(how.material_dose, how.dose); });
+    if (how.flat_field) {
+        identity.unused("the doses to tally");
+    } else {
+        identity.input("the doses to tally",
+                       [&](Archive& archive) { archive(how.material_dose, how.dose); });
+    }
     identity.input("the materials", [&](Archive& archive) {
         for (const Material& material : scene.materials) {
             archive(material.density, material.rows, material.form, material.shells);
