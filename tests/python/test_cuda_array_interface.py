@@ -69,6 +69,13 @@ def test_a_product_reads_the_interface_of_its_values():
         sparse.Product(a)(offering(a, **a.data.__array_interface__))
 
 
+def test_a_product_does_not_ignore_the_mask_of_its_values():
+    a = sp.random(9, 9, 0.3, "csr", "f4", random_state=0)
+    for values in offering(a, **a.data.__array_interface__, mask=X), np.ma.masked_less(a.data, 1):
+        with pytest.raises(InvalidInput, match="masked"):
+            sparse.Product(a)(values)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("step", [1, 2])
 def test_a_product_takes_values_where_they_are(step):

@@ -86,6 +86,8 @@ def _as_vector(value: Any, name: str, job: Job) -> Any:
     """Lists, and arrays that only describe their memory on a GPU, become arrays with methods."""
     if isinstance(value, list | tuple):
         return np.asarray(value)
+    if is_instance(value, "numpy.ma", "MaskedArray"):
+        raise InvalidInput(f"{name} is a masked array. Fill it, or take its data.")
     if _is_vector(value) or not hasattr(value, "__cuda_array_interface__"):
         return value
     import anysize.dense  # noqa: F401  (It defines the public Array.)

@@ -86,7 +86,7 @@ def _flat(path: Path, given: _Given) -> Recording:
         )
     channels = given.channels or (given.probe and given.probe.columns)
     if not channels:
-        raise InvalidInput(f"'{path}' has no header. Give its count of --channels, or a --probe.")
+        raise InvalidInput(f"'{path}' has no header. Give --channels or --probe.")
     source = "from --channels" if given.channels else "from the probe"
     advice = "Set --channels, with any sync channels, and check --dtype and --offset."
     dtype = np.dtype("<i2") if given.dtype is None else given.dtype
