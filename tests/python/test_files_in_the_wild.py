@@ -306,6 +306,21 @@ def test_a_tiff_stack_that_was_cut_short_is_not_a_smaller_stack(tmp_path, caplog
     assert not [record for record in caplog.records if record.name == "tifffile"]
 
 
+def test_a_stray_link_after_the_only_page_is_no_damage(tmp_path, caplog):
+    tifffile.imwrite(path := tmp_path / "a.tif", X.astype("f4"), metadata=None)
+    with tifffile.TiffFile(path) as file:
+        place = file.pages.next_page_offset
+    with path.open("r+b") as stream:
+        stream.seek(place)
+        stream.write(b"\xff\xff")
+    geometry = ct.Geometry(
+        DSO=100, DSD=150, nVoxel=(4, 4, 4), dVoxel=1, nDetector=X.shape, dDetector=1, angles=[0]
+    )
+
+    assert np.allclose(ct.load(path, geometry)[0], X)
+    assert "has one image" in caplog.text
+
+
 def test_a_cone_beam_struct_of_heltomo(tmp_path):
     views = np.random.default_rng(1).random((4, 4, 4), np.float32)
     struct = {"sinogram": views.transpose(2, 0, 1), "parameters": {"distanceSourceOrigin": 100.0}}

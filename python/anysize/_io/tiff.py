@@ -19,6 +19,7 @@ from anysize._errors import InvalidInput
 from anysize._inputs import note_input
 from anysize._io.blame import blamed_on, damage_means
 from anysize._io.limits import MOST_DECODED_PIXELS, MOST_PAGES, require_at_most
+from anysize._notes import note
 
 _DAMAGED = "it is damaged, or not a TIFF image"
 _RGB = 2
@@ -27,6 +28,7 @@ _KINDS_OF_EQUAL_SERIES = ("generic", "shaped", "ome")
 # Other kinds find their pages by tables of their own, or let their links overflow.
 _KINDS_OF_LINKED_PAGES = (*_KINDS_OF_EQUAL_SERIES, "imagej", "uniform")
 _MOST_OPEN_FILES = 64
+_MOST_PADDING_BYTES = 128
 
 # tifffile logs a line for each page with an odd tag. What bears on the pixels is checked here.
 _is_reading = ContextVar("_is_reading", default=False)
@@ -66,6 +68,12 @@ def _require_few_pages(file: Any) -> None:
         require_at_most(MOST_PAGES + 1, MOST_PAGES, "pages")
 
 
+def _fills_file(page: Any, file: Any) -> bool:
+    """Whether there is no sign of another page. Some writers leave a stray link after the last."""
+    tags = sum(file.tiff.tagsize + tag.valuebytecount for tag in page.tags)
+    return bool(file.filehandle.size <= sum(page.databytecounts) + tags + _MOST_PADDING_BYTES)
+
+
 def _require_all_pages(file: Any, series: Any, is_alone: bool) -> None:
     """Of a file that was cut short, tifffile gives the pages that are left.
 
@@ -83,7 +91,9 @@ def _require_all_pages(file: Any, series: Any, is_alone: bool) -> None:
     handle.seek(last + layout.tagnosize + tags * layout.tagsize)
     link = handle.read(layout.offsetsize).ljust(layout.offsetsize, b"\xff" if count > 1 else b"\0")
     if struct.unpack(layout.offsetformat, link)[0] > last:
-        raise EOFError(f"page {count:,} links to another, which is not there")
+        if count > 1 or not _fills_file(file.pages.first, file):
+            raise EOFError(f"page {count:,} links to another, which is not there")
+        note(f"'{file.filehandle.path}' links to a page that is not there, and has one image.")
     # ImageJ's large stacks have one page. A single image may keep its stack's description.
     promised = (file.imagej_metadata or {}).get("images", 1) if series.kind == "generic" else 1
     is_one_plain_page = count == 1 and series.keyframe.is_final and series.nbytes
