@@ -156,7 +156,7 @@ def _flushing(settings: Settings) -> Iterator[Row]:
 
     for case, size in ("4 KiB", 1 << 10), ("1 GiB", 1 << 28):
         array = np.random.default_rng(settings.seed).random(size, np.float32)
-        writers = {
+        writers: dict[str, Callable[[Path], object]] = {
             OURS: functools.partial(dense.save, array=array),
             "NumPy and fsync": functools.partial(by_numpy, array=array, flushes=True),
             "NumPy, unflushed": functools.partial(by_numpy, array=array, flushes=False),

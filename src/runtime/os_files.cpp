@@ -112,7 +112,8 @@ void copy_access(const std::filesystem::path& from, const std::filesystem::path&
     if (!keeps_group) {  // Another group gets no more than everyone does.
         mode &= ~S_IRWXG | ((mode & S_IRWXO) << 3);
     }
-    for (const char* name : {"system.posix_acl_access", "system.posix_acl_default"}) {
+    for (const char* name :
+         {"system.posix_acl_access", "system.posix_acl_default", "system.nfs4_acl"}) {
         std::string list(std::max<Size>(getxattr(from.c_str(), name, nullptr, 0), 0), '\0');
         if (!list.empty() && getxattr(from.c_str(), name, list.data(), list.size()) > 0) {
             setxattr(to.c_str(), name, list.data(), list.size(), 0);

@@ -33,6 +33,8 @@ def distances(metric, features):
 
 CASES = {
     "dot": Case(dense.multiply, np.matmul, [(1, LONG), (LONG, 1)]),
+    "matrix times vector": Case(dense.multiply, np.matmul, [(300, 9000), (9000, 1)]),
+    "vector times matrix": Case(dense.multiply, np.matmul, [(1, 2000), (2000, 3000)]),
     "thin product": Case(dense.multiply, np.matmul, [(3, LONG), (LONG, 2)]),
     "deep product": Case(dense.multiply, np.matmul, [(70, 20_000), (20_000, 66)]),
     "short product": Case(dense.multiply, np.matmul, [(40, 500), (500, 30)]),

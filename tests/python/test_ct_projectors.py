@@ -215,6 +215,6 @@ def test_cupy_arrays_stay_on_the_gpu():
     geometry, truth, views = exact(scan_of(40, 30))
     projected = ct.project(cupy.asarray(truth), geometry)
     assert_close(projected.get(), ct.project(truth, geometry))
-    for method in ("fdk", "sirt"):
-        volume = ct.reconstruct(cupy.asarray(views), geometry, method, iterations=2)
-        assert_close(volume.get(), ct.reconstruct(views, geometry, method, iterations=2))
+    for how in {}, {"method": "sirt", "iterations": 2}:
+        volume = ct.reconstruct(cupy.asarray(views), geometry, **how)
+        assert_close(volume.get(), ct.reconstruct(views, geometry, **how))

@@ -12,6 +12,13 @@ constexpr Size samples = 128;
 /// Rounding at random gives ratios whose mean is 1, and whose variance is 2.
 constexpr double most_ratio = 1.5;
 constexpr double slack = 16;
+constexpr Size few_runs = 4;
+
+/// Taking the sample costs about 60 µs on an H200, which is more than such a product's runs do.
+bool is_brief(const Gemm& product) {
+    const Size depth = product.a.shape[1];
+    return depth <= few_runs * most_plain_depth && product.c.size() <= 2 * gib / depth;
+}
 
 bool drifts(Device& device, const Gemm& product, const Array& workspace) {
     std::array<float, samples> ratios{};
@@ -35,9 +42,11 @@ bool drifts(Device& device, const Gemm& product, const Array& workspace) {
 void gemm_without_drift(Device& device, const Gemm& product, const Array& workspace) {
     const Size depth = product.a.shape[1];
     const bool is_single = product.a.type == Type::float32 || product.a.type == Type::complex64;
-    const bool is_matrix = std::min(product.c.shape[0], product.c.shape[1]) > 1;
-    if (!device.slot().is_gpu() || !is_single || product.tf32 || !is_matrix ||
-        depth <= most_plain_depth || !drifts(device, product, workspace)) {
+    // Several threads share each of a vector's sums.
+    const bool is_vector = std::min(product.c.shape[0], product.c.shape[1]) <= 1;
+    if (!device.slot().is_gpu() || !is_single || product.tf32 || product.c.size() == 0 ||
+        depth <= most_plain_depth * (is_vector ? few_runs : 1) ||
+        !(is_brief(product) || drifts(device, product, workspace))) {
         gemm(device, product, workspace);
         return;
     }
