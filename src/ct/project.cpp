@@ -42,6 +42,11 @@ Outcome<Tensor> project(const Tensor& volume, const Geometry& geometry, const Pr
 Outcome<Tensor> backproject(const Tensor& projections, const Geometry& geometry,
                             const ProjectorOptions& how, const Output& output,
                             const Options& options) {
+    if (!how.matched && how.model != ProjectorOptions().model) {
+        throw InvalidInput(
+            "A back projection without --matched is voxel-driven, and takes no --model. Leave it "
+            "out, or add --matched.");
+    }
     const Scan scan(geometry);
     check_projections(projections, scan);
     require_apart(output, projections, "the projections");

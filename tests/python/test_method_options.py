@@ -49,6 +49,26 @@ def test_a_start_from_fdk_has_its_options(device):
     np.testing.assert_allclose(started, ct.reconstruct(projections, geometry, **how), atol=1e-6)
 
 
+@pytest.mark.parametrize("order", [None, "ordered", "angular_distance"])
+def test_a_seed_needs_the_random_order(order):
+    with pytest.raises(anysize.InvalidInput, match=r"seed=.*order="):
+        plan_of("ossart", seed=0, order=order)
+    assert plan_of("ossart", seed=0, order="random").tiles
+
+
+def test_only_a_matched_back_projection_has_a_model(device):
+    geometry, volume, views = exact(scan_of(20, 12))
+    with pytest.raises(anysize.InvalidInput, match=r"matched=.*model="):
+        ct.backproject(views, geometry, model="siddon", device=device)
+
+    pair = ct.linear_operator(geometry, model="siddon", matched=False, device=device)
+
+    forward = ct.project(volume, geometry, model="siddon", device=device)
+    back = ct.backproject(views, geometry, model="joseph", device=device)
+    np.testing.assert_allclose(pair @ volume.ravel(), forward.ravel(), rtol=1e-5)
+    np.testing.assert_allclose(pair.T @ views.ravel(), back.ravel(), rtol=1e-5)
+
+
 def sort_with_templates(**options):
     traces, templates = np.zeros((30_000, 4), np.int16), np.ones((1, 61, 4), np.float32)
     probe = spikes.Probe(spikes_support.columns(4))
@@ -95,6 +115,7 @@ def test_permissions_and_options_that_still_serve_are_accepted():
         ("fdk", "--order random"),
         ("fdk", "--filter hann --method cgls"),
         ("fdk", "--lmbda 1"),
+        ("fdk", "--seed 1 --method ossart"),
         ("project", "--seed 1"),
         ("project", "--scale 1 --sigma 1"),
         ("kmeans", "--seed 1 --init START"),

@@ -19,7 +19,10 @@ _Map = Callable[[Any], Any]
 def _both_ways(geometry: Geometry, keywords: dict[str, Any]) -> tuple[_Map, _Map]:
     to_core(geometry)
     keywords = {"geometry": geometry, "matched": True, **keywords}
-    return functools.partial(project, **keywords), functools.partial(backproject, **keywords)
+    forward = functools.partial(project, **keywords)
+    if not keywords["matched"]:  # Then only the forward projection has a model.
+        keywords.pop("model", None)
+    return forward, functools.partial(backproject, **keywords)
 
 
 def linear_operator(geometry: Geometry, **keywords: Any) -> Any:

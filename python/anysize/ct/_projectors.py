@@ -49,7 +49,8 @@ def backproject(
     """Spreads the projections back along their rays, without filtering.
 
     With `matched`, it is the exact transpose of `project` with the same `model`. Otherwise it is
-    voxel-driven, which is several times as fast, and weighted to be near that transpose.
+    voxel-driven, which is several times as fast, and weighted to be near that transpose. It then
+    takes no other `model`.
     """
     call = Call([projections], keywords, out)
     how = to_core(geometry), member(model, "model", _core.CtModel), bool(matched)

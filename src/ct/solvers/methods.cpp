@@ -207,6 +207,10 @@ const Method& checked_method(const ReconstructOptions& how) {
             require_option(how, option);
         }
     }
+    if (how.settings.contains("seed") && order_of(how) != SubsetOrder::random) {
+        throw InvalidInput(
+            "--seed is for subsets in random order. Leave it out, or give random as --order.");
+    }
     within(static_cast<double>(iterations_of(how)), 0, many, "iterations");
     return method;
 }
