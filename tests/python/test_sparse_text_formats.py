@@ -124,3 +124,51 @@ def test_what_a_list_says_of_itself_is_obeyed(tmp_path, text, expected):
 def test_unclear_lists_are_refused(tmp_path, text, words):
     with pytest.raises(InvalidInput, match=words):
         load(tmp_path, text, "a.edges")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.edges", "a.txt"])
+@pytest.mark.parametrize("text", ["0,1\n2,0\n1,2\n", "0,1,2\n2,0,1\n1,2,1\n"])
+def test_the_numbers_of_pandas_columns_are_no_edge(tmp_path, name, text):
+    with pytest.raises(InvalidInput, match=r"pandas' numbers of the columns.*source,target"):
+        load(tmp_path, text, name)
+    header = "source,target" + ",weight" * text.startswith("0,1,2")
+    assert np.count_nonzero(load(tmp_path, f"{header}\n{text}", name)) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "5,3\n7,9\n"),
+        ("a.tsv", "5\t3\t0.5\n7\t9\t2\n"),
+        ("a.csv", "age,height,weight\n5,3,1\n7,9,2\n"),
+        ("a.csv", "# x1,x2\n5,3\n7,9\n"),
+        ("a.csv", "size,target\n5,3\n7,9\n"),
+        ("a.txt", "x,y\n5,3\n7,9\n"),
+    ],
+)
+def test_a_narrow_table_is_no_list_of_edges(tmp_path, name, text):
+    with pytest.raises(InvalidInput, match="a list of edges or a dense table"):
+        load(tmp_path, text, name)
+    assert load(tmp_path, text, "a.edges").shape == (10, 10)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "source,target",
+        '"From","To"',
+        "Source ID,Target ID",
+        "node_1,node_2",
+        "id1,id2",
+        "userId,movieId",
+        "# u,v",
+        "# Directed graph: a.txt",
+    ],
+)
+def test_a_table_that_names_nodes_is_one(tmp_path, header):
+    assert load(tmp_path, f"{header}\n0,1\n1,1\n", "a.csv").tolist() == [[0, 1], [0, 1]]
+
+
+def test_lists_of_snap_and_konect_need_no_header(tmp_path):
+    assert load(tmp_path, "0 1\n1 1\n").tolist() == [[0, 1], [0, 1]]
+    assert load(tmp_path, "% asym unweighted\n1\t2\n", "a.tsv").tolist() == [[0, 1], [0, 0]]

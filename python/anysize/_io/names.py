@@ -6,6 +6,7 @@ from pathlib import Path
 
 HDF5_ENDINGS = (".h5", ".hdf5", ".hdf")
 NEXUS_ENDINGS = (".nxs", ".nx", ".nx5")
+TABLE_ENDINGS = (".csv", ".tsv")
 TIFF_ENDINGS = (".tif", ".tiff")
 CONTAINER_ENDINGS = (*HDF5_ENDINGS, *NEXUS_ENDINGS, ".mat", ".npz")
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".lz4")

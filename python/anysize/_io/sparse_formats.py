@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from anysize._errors import InvalidInput
-from anysize._io import libsvm, streams
-from anysize._io.names import CONTAINER_ENDINGS, endings, split_name
+from anysize._io import edge_lists, libsvm, streams
+from anysize._io.names import CONTAINER_ENDINGS, TABLE_ENDINGS, endings, split_name
 from anysize._job import Job
 
 _BY_ENDING = {
@@ -17,7 +17,7 @@ _BY_ENDING = {
     ".npz": "npz",
     ".mtx": "market",
 }
-_EDGE_ENDINGS = (".edges", ".edgelist", ".el", ".wel", ".csv", ".tsv")
+_EDGE_ENDINGS = (".edges", ".edgelist", ".el", ".wel")
 _SNIFFED_BYTES = 1 << 16
 _BOEING_HEADER_BYTES = 512
 _BANNER = re.compile(r'^[ \t"]*%+ *MatrixMarket', re.I | re.M)
@@ -41,5 +41,7 @@ def format_of(path: Path, job: Job, with_edges: bool = False) -> str | None:
             if libsvm.is_likely(path, job):
                 return "libsvm"
         if with_edges and _EDGE.search(start):
+            if ending not in _EDGE_ENDINGS:
+                edge_lists.require_evidence(path, start, ending in TABLE_ENDINGS)
             return "edges"
-    return "edges" if with_edges and ending in _EDGE_ENDINGS else None
+    return "edges" if with_edges and ending in _EDGE_ENDINGS + TABLE_ENDINGS else None

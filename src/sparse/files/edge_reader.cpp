@@ -246,6 +246,7 @@ private:
             std::ranges::for_each(blocks, [&](Block& block) { accept(block, edges); });
         });
         check_count(first, edges.count());
+        check_first_edge(first);
 
         Size rows = std::max(layout_.rows, extent_[0]);
         Size cols = std::max(layout_.cols, extent_[1]);
@@ -354,6 +355,20 @@ private:
                 "{}: its first line may be an edge, or the sizes of a {} x {} matrix. Put a "
                 "Matrix Market banner above it, or the line \"source target weight\".",
                 name_, rows, cols));
+        }
+    }
+
+    /// pandas heads columns that have no names with 0,1 or 0,1,2.
+    void check_first_edge(const Block& first) const {
+        const bool is_weighted = layout_.fields == 3;
+        const bool counts_up =
+            first.nodes[0] == std::array<Size, 2>{0, 1} && (!is_weighted || first.weights[0] == 2);
+        if (counts_up && layout_.separator != ' ' && titles_ == 0 && comment_.empty()) {
+            throw InvalidInput(fmt::format(
+                "{}: its first line may be an edge, or pandas' numbers of the columns. Put the "
+                "line \"source{}target{}\" above an edge, or in place of the numbers.",
+                name_, layout_.separator,
+                is_weighted ? fmt::format("{}weight", layout_.separator) : ""));
         }
     }
 
