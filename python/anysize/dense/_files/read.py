@@ -16,7 +16,7 @@ from anysize._io import containers, libsvm, npz, sparse_formats, tables
 from anysize._io.blame import blamed_on
 from anysize._io.columns import Chooser
 from anysize._io.contents import Sparse
-from anysize._io.names import CONTAINER_ENDINGS, endings, split_name
+from anysize._io.names import CONTAINER_ENDINGS, TABLE_ENDINGS, endings, is_archive, split_name
 from anysize._io.spool import Spool, spooled
 from anysize._io.streams import BLOCK_BYTES, content_name
 from anysize._job import Job
@@ -24,7 +24,6 @@ from anysize._tensors import copy_into, from_numpy, own_type
 from anysize.dense._files import binary, densified
 from anysize.dense._files.source import Source, first_lost
 
-TABLE_ENDINGS = (".csv", ".tsv")
 _IDX_NAME = re.compile(r"[-.]idx(\d-\w+)?$", re.I)
 _FLOAT = np.dtype(np.float64)
 
@@ -39,9 +38,27 @@ def _expand(path: Path) -> list[Path]:
     return [Path(f"{match}:{name}" if name else match) for match in matches] or [path]
 
 
+def _format_of_pipe(path: Path, job: Job) -> str:
+    """It is opened once, by its reader: closing it sooner would end its writer."""
+    file = split_name(path)[0]
+    ending, compression = endings(file)
+    is_idx = _IDX_NAME.search(file.stem if compression else file.name)
+    if not (is_idx or is_archive(file) or ending in (".npy", *binary.BIDMAT_TYPES)):
+        if (sparse_format := sparse_formats.format_of(path, job)) is None:
+            return "table"
+        if sparse_format in ("market", "boeing"):
+            return "sparse"
+    raise InvalidInput(
+        f"'{path}' is a pipe, which gives its bytes only once, and its format must be read more "
+        "often. Save it to a file first."
+    )
+
+
 def _format_of(path: Path, job: Job) -> str:
     with blamed_on(path):
-        split_name(path)[0].open("rb").close()
+        if (file := split_name(path)[0]).is_fifo():
+            return _format_of_pipe(path, job)
+        file.open("rb").close()
     name = content_name(path)
     ending, compression = endings(name)
     if _IDX_NAME.search(name.stem if compression else name.name):

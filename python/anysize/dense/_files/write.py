@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 from anysize import _core
 from anysize._errors import InvalidInput
 from anysize._hdf5_output import Hdf5Dataset
-from anysize._io.names import HDF5_ENDINGS, endings
+from anysize._io.names import HDF5_ENDINGS, TABLE_ENDINGS, endings
 from anysize._io.streams import BLOCK_BYTES, compressed
 from anysize._job import Job
 from anysize._layouts import Layout, map_array, npy_header
 from anysize._outputs import file_and_dataset
 from anysize._tensors import from_numpy
 from anysize.dense._files.binary import BIDMAT_HEADER, BIDMAT_TYPES
-from anysize.dense._files.read import TABLE_ENDINGS
 from anysize.dense._files.source import first_lost
 
 _MOST_PANEL_BYTES = 256 << 20
