@@ -45,6 +45,8 @@ class Layout(NamedTuple):
     may_be_words: bool
     # The cells of its first rows.
     top: list[list[str]]
+    # How many columns, on the left, its header shows to be a frame's index.
+    index_columns: int = 0
 
 
 class Names(NamedTuple):
@@ -119,6 +121,8 @@ def _counts_rows(table: Layout, column: int) -> bool:
 
 def _is_id(table: Layout, column: int) -> bool:
     """Whether it is unnamed or named as an id, and tells the rows apart."""
+    if column < table.index_columns:
+        return True
     if table.names is None or not _ID.fullmatch(name := table.names[column]):
         return False
     if (not name and column == 0) or not any(is_number(row[column]) for row in table.top):
@@ -172,7 +176,7 @@ class Chooser:
         elif self.features and self.matches:
             features = set(map(_fold, self.features.names))
             ids = [i for i in kept if _fold(table.names[i]) not in features]
-            ids = [i for i in ids if _ID.fullmatch(table.names[i])]
+            ids = [i for i in ids if i < table.index_columns or _ID.fullmatch(table.names[i])]
         else:
             ids = [i for i in kept if _is_id(table, i)]
             for i in set(kept) - set(ids) if len(kept) > 1 and table.top else ():
@@ -187,7 +191,8 @@ class Chooser:
         for i in ids if self._first is None else ():
             if i or table.names is None or table.names[0]:
                 name = f"'{table.names[i]}'" if table.names and table.names[i] else i + 1
-                note(f"The column {name} of '{table.path}' only numbers the rows, and is left out.")
+                does = "labels" if i < table.index_columns else "numbers"
+                note(f"The column {name} of '{table.path}' only {does} the rows, and is left out.")
         left_out = set(ids)
         return [i for i in kept if i not in left_out]
 

@@ -38,12 +38,12 @@ def is_header(rows: Sequence[Row]) -> bool:
     """Whether the first row is one beyond doubt, though a name such as 'inf' reads as a number."""
     corner, *names = rows[0]
     if not corner:  # It is over the names of the rows.
-        return _counts_up(names) or not any(is_number(row[0]) or not row[0] for row in rows[1:])
+        return counts_up(names) or not any(is_number(row[0]) or not row[0] for row in rows[1:])
     words = _words_over_numbers(rows) if has_words(rows[0]) else 0
     return words > 1 and words > sum(map(is_number, rows[0]))
 
 
-def _counts_up(cells: Row) -> bool:
+def counts_up(cells: Row) -> bool:
     return all(cell == str(at) for at, cell in enumerate(cells))
 
 
@@ -64,7 +64,7 @@ def _is_axis(row: Row, is_labelled: bool) -> bool:
         return is_labelled or len(cells) > 1
     if is_labelled and len(cells) >= _LEAST_IN_ORDER:
         return True
-    least = _LEAST_BESIDE_WORDS if is_labelled or _counts_up(cells) else _LEAST_ALONE
+    least = _LEAST_BESIDE_WORDS if is_labelled or counts_up(cells) else _LEAST_ALONE
     return len(cells) >= least and all(math.isclose(step, steps[0]) for step in steps)
 
 
@@ -75,7 +75,7 @@ def may_be_header(rows: Sequence[Row]) -> bool:
     if is_labelled and _words_over_numbers(rows):
         return True
     numbers = list(filter(is_number, top)) if is_labelled else top
-    if _counts_up(numbers) and body:  # as pandas names columns that have no names
+    if counts_up(numbers) and body:  # as pandas names columns that have no names
         are_whole = (c.lstrip("-").isdigit() for row in body for c in row if is_number(c))
         if len(numbers) > 1 and not all(are_whole):
             return True

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize._errors import InvalidInput
+from anysize._io import frames
 from anysize._io.columns import Chooser, Layout
 from anysize._io.headings import has_words, is_header, is_word, lacks_only_numbers, may_be_header
 from anysize._io.lines import (
@@ -123,7 +124,11 @@ class _Table:
         usual = _usual([len(rows[at]) for at in numeric])
         # The last column may be empty in most rows.
         padded = _usual([len(rows[at]) + self._ends_empty(lines[at][1]) for at in numeric])
-        first = self._first_of_data(lines, rows, {usual, padded}, header)
+        if self.delimiter == " ":
+            frame = frames.printed(path, lines, rows, header)
+        else:
+            frame = frames.levelled(path, lines, rows, usual, header)
+        first = frame.first if frame else self._first_of_data(lines, rows, {usual, padded}, header)
         self.first_line = lines[first - 1][0] + 1 if first else 1
         self.width = len(rows[first]) if first < len(rows) else usual
         self._body = start[first:]
@@ -142,6 +147,9 @@ class _Table:
             headings = [] if has_numbers(headings) or self.width == 1 else headings
             self._may_be_words = self.delimiter == " "
         self.names = headings if len(headings) == self.width else None
+        self._index = 0
+        if frame:
+            self.names, self.width, self._index = frame.names, len(frame.names), frame.index_columns
         self.kept = list(range(self.width))
         self._mark = ""  # the decimal one, once it has been seen
         self._maybe_thousands: Line | None = None
@@ -195,7 +203,7 @@ class _Table:
         lines = self._body[: max(_JUDGED_ROWS, _JUDGED_CELLS // self.width)]
         rows = (_cells(text, self.delimiter) for _, text in lines)
         top = [[*row, ""] for row in rows if len(row) in (self.width, self.width - 1)]
-        layout = Layout(self.path, self.width, self.names, self._may_be_words, top)
+        layout = Layout(self.path, self.width, self.names, self._may_be_words, top, self._index)
         self.kept = chooser.choose(layout)
         self._has_names = 0 not in self.kept and any(is_word(row[0]) for row in top)
         others = set(range(self.width)).difference(self.kept)
