@@ -1,8 +1,8 @@
 """Outputs of several files, which appear together or not at all, and never mix with another job's.
 
 New files are made in a hidden folder on the same disk. Then, under a lock, they change places with
-the earlier ones. Those are deleted only if they are, untouched, what a job on the same inputs wrote.
-Anything else in their way is set aside, and the folder's other files stay.
+the earlier ones. Those are deleted only if they are, untouched, what a job on the same inputs
+wrote. Anything else in their way is set aside, and the folder's other files stay.
 """
 
 import errno

@@ -74,7 +74,7 @@ class PictureFile:
 
 
 class Preview:
-    """The picture beside an output file. The user has not named it, so it replaces only its like."""
+    """The picture beside an output file. Nobody has named it, so it replaces only its like."""
 
     def __init__(self, output: Path) -> None:
         self._subject = file_and_dataset(output)[0]
