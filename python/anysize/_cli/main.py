@@ -26,6 +26,7 @@ def _shared_world() -> _mpi.World | None:
 
 def _fail(kind: type[Error], message: str, as_json: bool, **details: int) -> int:
     if (world := _shared_world()) and world.rank > 0:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # by which the leader ends this rank
         time.sleep(_LEADERS_HEAD_START_SECONDS)
         message = f"On rank {world.rank}: {message}"
     print(f"anysize: {message}", file=sys.stderr)

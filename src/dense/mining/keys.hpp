@@ -9,7 +9,6 @@
 #pragma once
 
 #include <cmath>
-#include <numeric>
 
 #include "anysize/dense/mining.hpp"
 #include "runtime/complex.hpp"
@@ -118,7 +117,16 @@ auto sum_in_lanes(Size count, const Term& term) {
             sums[lane] += term(i + lane);
         }
     }
-    Sum total = i > 0 ? std::accumulate(sums, sums + lanes, Sum{0}) : 0;
+    Sum total = 0;
+    if (i > 0) {  // In pairs, since a chain of additions would take longer than all the rest.
+        constexpr int quarter = lanes / 4;
+        Sum few[quarter];
+        for (int lane = 0; lane < quarter; ++lane) {
+            few[lane] = (sums[lane] + sums[lane + (2 * quarter)]) +
+                        (sums[lane + quarter] + sums[lane + (3 * quarter)]);
+        }
+        total = (few[0] + few[2]) + (few[1] + few[3]);
+    }
     for (; i < count; ++i) {
         total += term(i);
     }

@@ -42,11 +42,8 @@ bool drifts(Device& device, const Gemm& product, const Array& workspace) {
 void gemm_without_drift(Device& device, const Gemm& product, const Array& workspace) {
     const Size depth = product.a.shape[1];
     const bool is_single = product.a.type == Type::float32 || product.a.type == Type::complex64;
-    // Several threads share each of a vector's sums.
-    const bool is_vector = std::min(product.c.shape[0], product.c.shape[1]) <= 1;
     if (!device.slot().is_gpu() || !is_single || product.tf32 || product.c.size() == 0 ||
-        depth <= most_plain_depth * (is_vector ? few_runs : 1) ||
-        !(is_brief(product) || drifts(device, product, workspace))) {
+        depth <= most_plain_depth || !(is_brief(product) || drifts(device, product, workspace))) {
         gemm(device, product, workspace);
         return;
     }
