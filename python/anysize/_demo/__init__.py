@@ -28,6 +28,12 @@ class Trial(NamedTuple):
     picture: Path | None = None
 
 
+class _Folder(ResultFolder):
+    def leftovers(self) -> list[Path]:
+        """An earlier demo's pictures, in case one cannot be drawn again."""
+        return [path for path in self.target.glob("*.png") if path.name in self._read_ledger()]
+
+
 def tight_budget(function: Callable[..., Any], *args: Any, **keywords: Any) -> int:
     """A `memory` under which the job must split, yet runs."""
     budget = int(plan(function, *args, **keywords).planned_bytes) // _SQUEEZE
@@ -53,7 +59,7 @@ def _row(trial: Trial) -> dict[str, str]:
 def run_demos(engines: Sequence[str], folder: Path) -> None:
     for engine in engines:
         module = importlib.import_module(f"anysize._demo.{engine}")
-        results = ResultFolder(folder / engine, [])
+        results = _Folder(folder / engine, [])
         with results.staging(0) as staging:
             trials: list[Trial] = list(module.run(staging))
             results.publish(staging, "a demo")
