@@ -155,3 +155,11 @@ def test_long_products_of_other_types_add_to_out(device, dtype):
     dense.multiply(a, b, out, alpha=2, beta=100, device=device, memory="256KiB")
     expected = 2 * (a.astype(np.complex128) @ b) + 100
     assert relative_error(out, expected) < (1e-5 if dtype == "complex64" else 1e-3)
+
+
+def test_a_sparse_row_of_very_many_terms_agrees(device):
+    a, b = (sp.csr_array(hard("positive", *shape)) for shape in [(2, 70_000), (70_000, 3)])
+    whole = as_dense(sparse.multiply(a, b, device=device))
+    assert relative_error(whole, as_dense(a) @ as_dense(b)) < 1e-4
+    for found in splits(sparse.multiply, a, b, device=device):
+        assert relative_error(as_dense(found), whole) < 1e-5
