@@ -177,6 +177,7 @@ def _parallel(cupy: Any, gpu: str) -> Iterator[Row]:
             ct.reconstruct, exact, geometry, fourier=fourier, device=gpu, out=volume
         )
         times[name], errors[name] = median_seconds(timed(work)), _rmse(volume, scan)
+    require(max(errors.values()) < 0.03, f"A volume is far from the phantom: {errors}.")
     yield Row(_GPU, "parallel1024", times, at_most=times["Back projection"])
     yield Row(_ACCURACY, "parallel1024", errors, at_most=1.05 * errors["Back projection"])
 

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from functools import partial
 from importlib.metadata import distribution
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import scipy.fft
 
 from anysize import _core, dense
-from engines import dense_cells, dense_gpu, dense_gpu_sweep, dense_sweep
+from engines import dense_cells, dense_checks, dense_gpu, dense_gpu_sweep, dense_sweep
 from harness import OURS, Row, Settings, guarded, median_seconds, require, timed
 
 CASES = [
@@ -106,6 +107,35 @@ def _measured(*words: object) -> tuple[dict[str, Any], int]:
     return json.loads(report), 1024 * int(peak)
 
 
+def _clusters_in(folder: Path, count: int, copies: int) -> Any:
+    """Of the first `count` points, which the file repeats."""
+    return SimpleNamespace(
+        centers=np.load(folder / "centers.npy"),
+        labels=np.load(folder / "labels.npy", "r")[-count:],
+        inertia=float(np.load(folder / "inertia.npy").item()) / copies,
+    )
+
+
+def _check_files(command: str, folder: Path, block: Any, weights: Any, copies: int) -> None:
+    """The points were so many copies of `block`."""
+    if command == "multiply":
+        last = np.load(folder / "c.npy", "r")[-len(block) :]
+        require(np.allclose(last, block @ weights, atol=1e-4), "The product is wrong.")
+        (folder / "c.npy").unlink()
+    elif command == "kmeans":
+        dense_checks.labelling(np, block, _clusters_in(folder, len(block), copies))
+    elif command == "knn":
+        nearest = [dense_checks.exact_squares(np, query, block).argmin() for query in weights]
+        expected = np.add.outer(nearest, len(block) * np.arange(5))
+        require(np.array_equal(np.load(folder / "indices.npy"), expected), "A neighbour is wrong.")
+    else:
+        variances, axes = np.linalg.eigh(np.cov(block.T, bias=True))
+        cosines = np.load(folder / "components.npy") @ axes[:, :-5:-1]
+        require(np.allclose(abs(cosines), np.eye(4), atol=1e-4), "An axis is wrong.")
+        found = np.load(folder / "explained_variance.npy")
+        require(np.allclose(found, variances[:-5:-1]), "A variance is wrong.")
+
+
 def _resident_memory(device: str, seed: int) -> Iterator[Row]:
     rng = np.random.default_rng(seed)
     with tempfile.TemporaryDirectory() as name:
@@ -132,10 +162,7 @@ def _resident_memory(device: str, seed: int) -> Iterator[Row]:
             tiny, whole = (
                 _measured(command, folder / x, *flags)[1] for x in ("tiny.npy", "large.npy")
             )
-            if command == "multiply":
-                last = np.load(folder / "c.npy", mmap_mode="r")[-len(block) :]
-                require(np.allclose(last, block @ weights, atol=1e-4), "The product is wrong.")
-                (folder / "c.npy").unlink()
+            _check_files(command, folder, block, weights, copies)
             yield Row(
                 _RESIDENT,
                 command,
@@ -163,6 +190,8 @@ def _narrow_points(device: str, seed: int) -> Iterator[Row]:
 
         tiny, (narrow, resident) = clustered("uint16", 1)[1], clustered("uint16", copies)
         plan, wide = _measured(*words, "--plan")[0], clustered("float32", copies)[0]
+        found = _clusters_in(folder / f"uint16-{copies}", len(block), copies)
+        dense_checks.labelling(np, block, found)
     require(np.isclose(narrow["inertia"], wide["inertia"]), "It differs from float32's result.")
     times, note = {OURS: narrow["seconds"], "As float32": wide["seconds"]}, f"on {device}"
     yield Row(f"{_NARROW}, s", "time", times, at_most=wide["seconds"], note=note)

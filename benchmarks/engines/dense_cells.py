@@ -15,11 +15,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import scipy.sparse
 
 from anysize import dense, sparse
 from anysize._demo.cells import write_h5ad
+from engines import dense_checks
 from harness import OURS, Row, clean_gpu, require
 
 TABLE = "50,000 cells x 20,000 genes to 50 components, 15 neighbours and clusters on the CPU"
@@ -55,6 +57,11 @@ _MEASURING = """
 peak = 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 print(json.dumps([time.process_time(), peak, variances.tolist()]))
 """
+_CHECKING = f"""
+sys.path.append({str(Path(__file__).parents[1])!r})
+from engines.dense_cells import check
+check(sys.argv[1], axes, scores, graph, clusters)
+"""
 
 
 def _model(rng: np.random.Generator) -> tuple[Any, Any, Any]:
@@ -81,8 +88,29 @@ def _counts(seed: int) -> Any:
     return scipy.sparse.vstack(parts, "csr")
 
 
-def _run(program: str, path: Path) -> Any:
-    command = [sys.executable, "-c", f"import json, sys, time{program}{_MEASURING}", str(path)]
+def check(path: Path, axes: Any, scores: Any, graph: Any, clusters: Any) -> None:
+    """Sampled cells' scores, neighbours and labels, from the file's counts by NumPy."""
+    scores, graph = scores.numpy(), graph.to_scipy()
+    covariance, variances = np.cov(scores.T), axes.explained_variance
+    require(np.allclose(covariance.diagonal(), variances, 1e-6), "A variance is wrong.")
+    error = np.abs(covariance - np.diag(variances)).max() / variances[0]
+    require(error < 1e-5, "The scores are correlated.")
+    with h5py.File(path) as file:
+        for cell in range(0, len(scores), len(scores) // 4):
+            own, levels = slice(*file["X/indptr"][cell : cell + 2]), np.zeros(_GENES)
+            counts = file["X/data"][own].astype(float)
+            levels[file["X/indices"][own]] = np.log1p(1e4 * counts / counts.sum())
+            expected = axes.components @ (levels - axes.mean)
+            require(np.allclose(scores[cell], expected, 0, 1e-3), "A cell's scores are wrong.")
+            nearest = np.argsort(((scores - scores[cell]) ** 2).sum(1))[1:16]
+            require(set(graph[[cell]].indices) == set(nearest), "A cell's neighbours are wrong.")
+    arrays = {name: getattr(clusters, name).numpy() for name in ("centers", "labels")}
+    dense_checks.labelling(np, scores, types.SimpleNamespace(inertia=clusters.inertia, **arrays))
+
+
+def _run(side: str, path: Path) -> Any:
+    program = f"import json, sys, time{_PROGRAMS[side]}{_MEASURING}{_CHECKING * (side == OURS)}"
+    command = [sys.executable, "-c", program, str(path)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     require(done.returncode == 0, done.stderr)
     return json.loads(done.stdout.splitlines()[-1])
@@ -92,10 +120,10 @@ def rows(seed: int) -> Iterator[Row]:
     sides = [OURS, *["Scanpy"] * bool(importlib.util.find_spec("scanpy"))]
     with tempfile.TemporaryDirectory() as folder:
         write_h5ad(path := Path(folder, "cells.h5ad"), _counts(seed))
-        found = {side: _run(_PROGRAMS[side], path) for side in sides}
+        found = {side: _run(side, path) for side in sides}
     seconds = {side: own[0] for side, own in found.items()}
     peaks = {side: own[1] / 1e6 for side, own in found.items()}
-    note, half = "Scanpy is not installed, so nothing checks the result", None
+    note, half = "Scanpy is not installed", None
     if "Scanpy" in found:
         error = np.abs(np.divide(found[OURS][2], found["Scanpy"][2]) - 1).max()
         require(error <= 1e-4, f"The explained variances differ by {error:.1e}.")
@@ -133,7 +161,7 @@ def large_counts(cupy: Any, seed: int, cells: int = 10**6) -> Any:
 
 
 def analysed(path: Path, **settings: Any) -> tuple[dict[str, float], Any]:
-    """Each step's seconds, and the results."""
+    """Each step's seconds, and the checked variances, neighbours and labels."""
     ends = {"": time.perf_counter()}
 
     def step(name: str, result: Any) -> Any:
@@ -148,12 +176,8 @@ def analysed(path: Path, **settings: Any) -> tuple[dict[str, float], Any]:
     graph = step("graph", dense.knn_graph(scores, 15))
     clusters = step("clusters", dense.kmeans(scores, 20))
     seconds = dict(zip([*ends][1:], np.diff([*ends.values()]), strict=True))
-    return seconds, (
-        axes.explained_variance,
-        scores.numpy(),
-        graph.to_scipy(),
-        clusters.labels.numpy(),
-    )
+    check(path, axes, scores, graph, clusters)
+    return seconds, (axes.explained_variance, graph.to_scipy().indices, clusters.labels.numpy())
 
 
 def large_rows(gpu: str, seed: int, inputs: Path | None) -> Iterator[Row]:
@@ -163,16 +187,10 @@ def large_rows(gpu: str, seed: int, inputs: Path | None) -> Iterator[Row]:
         clean_gpu(gpu)
         first = None
         for budgets in {}, {"memory": "2GiB", "host_memory": "4GiB"}:
-            steps, (variances, scores, graph, labels) = analysed(path, device=gpu, **budgets)
-            require(np.allclose(scores.var(0, ddof=1), variances, 1e-6), "A variance is wrong.")
-            for cell in range(0, len(scores), len(scores) // 4):
-                nearest = np.argsort(((scores - scores[cell]) ** 2).sum(1))[1:16]
-                require(
-                    set(graph[[cell]].indices) == set(nearest), "A cell's neighbours are wrong."
-                )
-            first = first or (variances, graph.indices, labels)
+            steps, (variances, neighbours, labels) = analysed(path, device=gpu, **budgets)
+            first = first or (variances, neighbours, labels)
             require(np.allclose(variances, first[0], 1e-9), "The variances depend on the budget.")
-            alike = min(np.mean(graph.indices == first[1]), np.mean(labels == first[2]))
+            alike = min(np.mean(neighbours == first[1]), np.mean(labels == first[2]))
             require(alike > 0.999, f"Only {alike:.2%} of neighbours or labels are the same.")
             yield Row(
                 LARGE_TABLE,

@@ -13,6 +13,7 @@ import anysize
 from anysize import dense
 from anysize._job import Job
 from anysize._tensors import copy_into, to_tensor
+from engines import dense_checks
 from harness import OURS, Row, clean_gpu, guarded, median_seconds, require, timed
 
 _PRODUCTS = "Products from and to ordinary host memory, s"
@@ -120,10 +121,6 @@ def torch_knn(x: Any, queries: Any, k: int, torch: Any) -> Any:
     return [torch.addmm(bias, q, points.T, alpha=-2).topk(k, largest=False) for q in chunks]
 
 
-def exact_squares(cupy: Any, query: Any, x: Any) -> Any:
-    return ((x - query.astype(cupy.float64)) ** 2).sum(1)
-
-
 def _kmeans(cupy: Any, _: str, seed: int) -> Iterator[Row]:
     """An iteration is a fifth of what five more add to a call, whose last pass only labels."""
     x = cupy.random.default_rng(seed).standard_normal((10_000_000, 128), cupy.float32)
@@ -137,25 +134,31 @@ def _kmeans(cupy: Any, _: str, seed: int) -> Iterator[Row]:
     def seconds(work: Callable[[], object]) -> float:
         return median_seconds(timed(work), 0)
 
-    labels, centres = ours(0).labels, ours(1).centers
-    for row in range(0, len(x), 20_000):
-        squares = exact_squares(cupy, x[row], start)
-        require(squares[labels[row]] <= squares.min() * (1 + 1e-12), "A label is not the nearest.")
-    for cluster in range(0, len(start), 512):
-        mean = x[labels == cluster].mean(0, cupy.float64)
-        require(cupy.allclose(centres[cluster], mean, 0, 1e-6), "A centre is not its points' mean.")
+    def by_default(iterations: int) -> Any:
+        return dense.kmeans(x, len(start), iterations=iterations, tolerance=0)
 
+    even, stepped = ours(0), ours(1)
+    dense_checks.labelling(cupy, x, even, sampled=500)
+    dense_checks.iteration(cupy, x, even, stepped)
+    dense_checks.iteration(cupy, x, ours(5), ours(6))
     once, six_times = seconds(lambda: ours(1)), seconds(lambda: ours(6))
     iteration = (six_times - once) / 5
     times = {OURS: iteration} | torch_times(cupy, partial(torch_kmeans, x, start))
     note = f"10 M x 128, k = 4,096; a whole call with iterations=1 takes {once:.3f} s"
     yield Row(_MINING, "k-means iteration", times, at_most=0.030, note=note)
 
-    chosen = seconds(lambda: dense.kmeans(x, len(start), iterations=1, tolerance=0)) - once
-    yield Row(_MINING, "its default start", {OURS: chosen}, at_most=10 * iteration)
+    begun = by_default(0)
+    dense_checks.start(cupy, x, begun, even.inertia)
+    dense_checks.iteration(cupy, x, begun, by_default(1))
+    chosen = seconds(lambda: by_default(1)) - once
+    note = f"it leaves {begun.inertia / even.inertia:.3f} of an even draw's inertia"
+    yield Row(_MINING, "its default start", {OURS: chosen}, at_most=10 * iteration, note=note)
 
+    twice = ours(2)
     for card, target in ("a100-80gb", None), ("v100-32gb", None), ("p5000", 0.30):
-        require(cupy.array_equal(ours(0, card).labels, labels), f"The labels differ as a {card}.")
+        same = cupy.array_equal(ours(1, card).labels, stepped.labels)
+        require(same, f"The labels differ as a {card}.")
+        dense_checks.iteration(cupy, x, twice, ours(3, card))
         more = timed(partial(ours, 3, card))() - timed(partial(ours, 1, card))()
         yield Row(_MINING, f"the iteration, like a {card}", {OURS: more / 2}, at_most=target)
 
@@ -185,6 +188,8 @@ def _chain(cupy: Any, _: str, seed: int) -> Iterator[Row]:
     x = cupy.random.default_rng(seed).standard_normal(1 << 28, cupy.float32)
     ours = dense.Array(x).copy()  # Steps wait only on memory that nothing else holds.
     require(np.isclose(bell(dense, ours), bell(cupy, x), 1e-4), "The totals differ.")
+    error = abs(float(ours.sum()) - float(x.sum(dtype=cupy.float64)))
+    require(error < 1e-4 * len(x) ** 0.5, f"The sum is off by {error}.")
     runs: dict[str, Callable[[], object]] = {
         OURS: lambda: bell(dense, ours),
         "CuPy": lambda: bell(cupy, x),

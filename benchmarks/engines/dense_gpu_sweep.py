@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from anysize import dense
-from engines.dense_gpu import exact_squares, synchronised, torch_kmeans, torch_knn, torch_times
+from engines import dense_checks
+from engines.dense_gpu import synchronised, torch_kmeans, torch_knn, torch_times
 from harness import OURS, Row, clean_gpu, guarded, median_seconds, require, timed, with_worst
 
 _NEIGHBOURS = "Neighbours on the GPU, s"
@@ -55,7 +56,7 @@ def _search(cupy: Any, case: Any, seed: int) -> Iterator[Row]:
     x, queries = x[:count], x[count:]
     found = dense.knn(x, queries, k)
     for row in range(0, asked, -(-asked // _CHECKED)):
-        squares = exact_squares(cupy, queries[row], x)
+        squares = dense_checks.exact_squares(cupy, queries[row], x)
         best = cupy.sort(squares)[:k]
         require(cupy.allclose(squares[found.indices[row]], best, 1e-12, 0), "A neighbour is wrong.")
         require(cupy.allclose(found.distances[row] ** 2, best, 1e-6, 0), "A distance is wrong.")
@@ -82,9 +83,7 @@ def _clustering(cupy: Any, case: Any, seed: int) -> Iterator[Row]:
     x = points(cupy, cupy.random.default_rng(seed), kind, count, features, "float32")
     ours = partial(dense.kmeans, x, k, init=x[:k].copy(), iterations=10, tolerance=0)
     found = ours()
-    for row in range(0, count, count // _CHECKED):
-        squares = exact_squares(cupy, x[row], found.centers)
-        require(squares[found.labels[row]] <= squares.min() * (1 + 1e-12), "A label is wrong.")
+    dense_checks.iteration(cupy, x, ours(iterations=found.iterations - 1), found)
     times = {OURS: median_seconds(timed(ours), 0.05, warm=True)}
     step = torch_times(cupy, partial(torch_kmeans, x, x[:k]), plain=False)
     times |= {peer: (found.iterations + 1) * seconds for peer, seconds in step.items()}

@@ -98,8 +98,9 @@ def _row(case: str, name: str, a: Any, gpu: str) -> Iterator[Row]:
         "cuSPARSE": _cusparse(cupy, theirs, x, expected),
         "CuPy's @": _milliseconds(through_cupy),
     }
-    error = float(cupy.linalg.norm(y - expected) / cupy.linalg.norm(expected))
-    require(error <= 1e-12, f"It differs from cuSPARSE's by {error:.1e}.")
+    for found in y, cupy.from_dlpack(ours @ x):
+        error = float(cupy.linalg.norm(found - expected) / cupy.linalg.norm(expected))
+        require(error <= 1e-12, f"It differs from cuSPARSE's by {error:.1e}.")
     note = f"With a new result, {_milliseconds(lambda: ours @ x):.4f}"
     yield Row(_TABLES[case], name, times, at_most=_ALLOWANCE * times["cuSPARSE"], note=note)
 

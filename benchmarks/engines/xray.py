@@ -73,6 +73,14 @@ def _speed(case: str, path: Path, data: Path, **how: Any) -> Iterator[Row]:
     yield Row(_AGREEMENT, case, {OURS: max(found.values())}, at_most=1, note=note)
 
 
+def _check_written(path: Path, data: Path) -> None:
+    """The file has the total, and then the four images whose sums MC-GPU gave."""
+    cases = json.loads((data.parent / "reference/xray_mcgpu.json").read_text())["cases"]
+    sums = 57.6**2 * np.fromfile(path, np.float32).reshape(5, -1)[1:].mean(axis=1, dtype=float)
+    is_close = np.allclose(sums, cases["thorax"]["image_sums"], 0.01)
+    require(is_close, f"The written images sum to {sums}.")
+
+
 def _thorax(data: Path, gpu: str, seed: int) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -93,6 +101,7 @@ def _thorax(data: Path, gpu: str, seed: int) -> Iterator[Row]:
         command = [sys.executable, "-m", "anysize", *words]
         process = timed(lambda: subprocess.run(command, check=True, capture_output=True))
         seconds = median_seconds(process)
+        _check_written(folder / "out/thorax_image.dat.raw", data)
         yield Row(_OTHER, "the whole process, s", {OURS: seconds}, {"MC-GPU": 9.7}, at_most=3.5)
 
         yield _forced(written("small", pixels=64), gpu, seed)
@@ -115,13 +124,15 @@ def _forced(path: Path, gpu: str, seed: int) -> Row:
     for scoring, histories in ("forced", 1e7), ("analog", 1e9):
         image, stated, _ = scatter(histories, scoring, seed)
         error = float(np.mean((image - reference) ** 2)) - noise
-        require(abs(image.sum() / reference.sum() - 1) < 0.003, f"The {scoring} scatter is biased.")
         require(
             abs(error / stated - 1) < 0.15, f"Its error is {error / stated:.2f} of that stated."
         )
         # So few histories are too quick to time, so the rate is that of more.
         more = 5 if scoring == "forced" else 1
-        costs.append(error * scatter(more * histories, scoring, seed)[2] / more)
+        longer, _, seconds = scatter(more * histories, scoring, seed)
+        bias = max(abs(own.sum() / reference.sum() - 1) for own in (image, longer))
+        require(bias < 0.003, f"The {scoring} scatter is biased.")
+        costs.append(error * seconds / more)
         honesty.append(f"{error / stated:.2f}")
     case = "forced over analog time, for one mean squared error"
     note = f"their errors are {' and '.join(honesty)} of those stated"

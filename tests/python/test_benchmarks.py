@@ -1,12 +1,14 @@
 """The benchmark runs, and its checks catch wrong results."""
 
+import dataclasses
 import json
 
 import numpy as np
 import pytest
 
 import run
-from engines import long, sparse_checks
+from anysize import dense
+from engines import dense_checks, long, sparse_checks
 from harness import WrongResult
 from small_jobs import command
 from workloads.sparse import generate
@@ -70,3 +72,20 @@ def test_a_long_job_with_another_result_is_caught(cli, small_inputs, tmp_path, n
     np.save(path, np.roll(np.load(path), 1))
     with pytest.raises(WrongResult, match="differs from the plain run's"):
         long.require_same(*outputs)
+
+
+def test_the_checks_of_k_means_catch_a_wrong_start_centre_or_inertia():
+    x = np.random.default_rng(0).standard_normal((2000, 32), np.float32)
+    even = dense.kmeans(x, 16, init=x[:16], iterations=0)
+    begun, stepped = (dense.kmeans(x, 16, iterations=count) for count in (0, 1))
+    dense_checks.start(np, x, begun, even.inertia)
+    dense_checks.iteration(np, x, begun, stepped)
+
+    with pytest.raises(WrongResult, match="no point of its own"):
+        dense_checks.start(np, x, stepped, even.inertia)
+    with pytest.raises(WrongResult, match="an even draw's inertia"):
+        dense_checks.start(np, x, even, begun.inertia)
+    with pytest.raises(WrongResult, match="its points' mean"):
+        dense_checks.iteration(np, x, even, stepped)
+    with pytest.raises(WrongResult, match="The inertia should be"):
+        dense_checks.labelling(np, x, dataclasses.replace(stepped, inertia=begun.inertia))
