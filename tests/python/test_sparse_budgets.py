@@ -88,6 +88,22 @@ def test_a_plan_counts_the_copies_of_values_that_it_does_not_read(device, dtype,
     assert 8 * a.nnz < anysize.last_run().host_bytes <= plan.host_bytes
 
 
+@pytest.mark.parametrize("host_memory", ["128KiB", "256KiB"])
+@pytest.mark.parametrize("rule", [{}, {"top_k": 3}, {"threshold": 0.97}])
+@pytest.mark.parametrize(("rows", "density"), [(1000, 0.03), (8000, 0.0002)])
+def test_many_small_arrays_keep_to_the_plan(rows, density, rule, host_memory):
+    """What a filter keeps arrives in small pieces, after larger arrays have filled the budget."""
+    a = random_csr(rows, rows, density, np.float64)
+    how = rule | {"device": "cpu", "memory": "64KiB", "host_memory": host_memory}
+    plan = anysize.plan(multiply, a, **how)
+
+    c = multiply(a, **how)
+
+    assert anysize.last_run().host_bytes <= plan.host_bytes
+    assert anysize.last_run().disk_bytes <= plan.disk_bytes
+    assert_same(c, multiply(a, device="cpu", **rule))
+
+
 def test_a_result_beyond_the_host_budget_spills(device, tmp_path):
     a = arrow(1500)
 

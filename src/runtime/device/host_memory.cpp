@@ -23,7 +23,8 @@ namespace fs = std::filesystem;
 constexpr std::string_view scratch_remedy =
     "Free some space, point --scratch at another disk, or raise --host-memory.";
 
-/// Arrays this small stay in RAM whatever the budget: a file and its mapping would cost as much.
+/// Where devices' buffers have passed the budget already, arrays this small stay in RAM: a file and
+/// its mapping would cost as much. Elsewhere they spill like any other, or many would pass it.
 constexpr Size least_spilled_bytes = 4 * kib;
 
 /// Every job's spilled arrays, since one job's operands are often another's result.
@@ -88,7 +89,9 @@ struct HostMemory::Ledger {
 
     bool charge(Size bytes, bool regardless) {
         const std::scoped_lock lock(mutex);
-        if (!regardless && bytes > budget_bytes - live_bytes) {
+        const bool stays =
+            regardless || (bytes <= least_spilled_bytes && live_bytes > budget_bytes);
+        if (!stays && bytes > budget_bytes - live_bytes) {
             return false;
         }
         live_bytes += bytes;
@@ -142,7 +145,7 @@ HostMemory::HostMemory(const Options& options, const fs::path& output_folder, bo
 
 Array HostMemory::allocate(std::string_view name, Type type, Size count) {
     const Size bytes = checked_mul(count, size_of(type));
-    if (ledger_->charge(bytes, bytes <= least_spilled_bytes)) {
+    if (ledger_->charge(bytes, false)) {
         if (const auto memory =
                 faults::strikes(faults::Kind::host_allocation) ? nullptr : os::allocate(bytes)) {
             const auto release = [memory, bytes, ledger = ledger_](void*) {
