@@ -21,6 +21,16 @@ def extra(what: str) -> Iterator[None]:
 
 
 @contextmanager
+def no_notes() -> Iterator[None]:
+    """For a rank that does not lead: it reads what the leader reads, and would say the same."""
+    was_disabled, LOGGER.disabled = LOGGER.disabled, True
+    try:
+        yield
+    finally:
+        LOGGER.disabled = was_disabled
+
+
+@contextmanager
 def each_note_once() -> Iterator[None]:
     """For a command whose steps would each say the same."""
     said: set[str] = set()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from anysize import ct
 from small_jobs import JOBS, assert_same_result, command, on_ranks, result_at
 
 pytest.importorskip("mpi4py")
@@ -39,6 +40,18 @@ def test_ranks_give_the_result_of_one_process(
     assert json.loads(done.stdout)["ranks"] == count
     assert_same_result(name, result_at(output), plain_result(name, device))
     assert list(tmp_path.iterdir()) == [output]
+
+
+def test_one_rank_says_that_a_scan_is_incomplete(tmp_path):
+    sizes = {"nVoxel": (4, 8, 8), "dVoxel": 1, "nDetector": (4, 12), "dDetector": 1}
+    ct.Geometry(mode="parallel", angles=np.arange(20) / 10, **sizes).save(tmp_path / "scan.json")
+    np.save(tmp_path / "scan.npy", np.ones((20, 4, 12), np.float32))
+    words = f"ct reconstruct {tmp_path}/scan.npy --geometry {tmp_path}/scan.json --no-picture"
+
+    done = on_ranks(2, [*words.split(), "-o", str(tmp_path / "volume.npy")])
+
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("The scan is incomplete") == 1
 
 
 @pytest.mark.parametrize(("name", "launch"), [("sparse", 24), ("xray", 20)])

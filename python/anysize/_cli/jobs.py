@@ -19,7 +19,7 @@ from anysize._errors import DoesNotFit, Error, InvalidInput
 from anysize._footprint import Footprint
 from anysize._inputs import watching_files
 from anysize._job import Job, ProgressFunction, Report, Served, make_job
-from anysize._notes import note
+from anysize._notes import no_notes, note
 from anysize._signals import handling_stops
 from anysize._spelling import with_flags
 
@@ -192,6 +192,7 @@ def _run(
     flags = _read_flags(**{name: arguments.pop(name) for name in _SHARED})
     with (
         _naming_flags(parameters),
+        nullcontext() if flags.job.leads else no_notes(),
         # The leading rank saves, and then ends the others.
         nullcontext() if flags.job.leads else handling_stops(lambda *_: None),
         _checkpoint_of(arguments.get("output"), flags) as checkpoint,
