@@ -29,18 +29,13 @@ Array longest_offsets(const Request& request, const Options& options) {
         const CsrView& a = operands.a;
         array = session.job().host().allocate("the offsets of A times P", Type::int64, a.rows + 1);
         Size* offsets = array.as<Size>();
-        for (Size row = 0, entry = 0; row < a.rows; ++row) {
+        for (Size row = 0; row < a.rows; ++row) {
             if (row % rows_per_poll == 0) {
                 session.monitor().poll();
                 HostMemory::trim();
             }
-            Size products = 0;
-            for (const Size end = index_at(a.offsets, row + 1); entry < end; ++entry) {
-                const Size inner = index_at(a.columns, entry);
-                products +=
-                    index_at(operands.b.offsets, inner + 1) - index_at(operands.b.offsets, inner);
-            }
-            offsets[row + 1] = offsets[row] + std::min(products, operands.b.cols);
+            offsets[row + 1] =
+                offsets[row] + survey_rows(a, operands.b, {row, row + 1}).entries_at_most;
         }
     });
     return array;

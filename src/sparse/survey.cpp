@@ -11,15 +11,15 @@ namespace anysize::sparse {
 namespace {
 
 constexpr Size most_blocks = 1024;
-constexpr Size blocks_per_trim = 16;
+constexpr Size blocks_per_poll = 16;
 constexpr Size least_entries_per_thread = 1 << 15;
 
 template <class Column, class Offset>
-ProductBounds survey_rows(const CsrView& a, const CsrView& b, Size begin, Size end) {
+ProductBounds bounds_of(const CsrView& a, const CsrView& b, Range rows) {
     const auto* columns = a.columns.as<Column>();
     const auto* b_offsets = b.offsets.as<Offset>();
     ProductBounds bounds;
-    for (Size row = begin; row < end; ++row) {
+    for (Size row = rows.begin; row < rows.end; ++row) {
         const Size first = index_at(a.offsets, row);
         const Size last = index_at(a.offsets, row + 1);
         Size products = 0;
@@ -37,6 +37,13 @@ ProductBounds survey_rows(const CsrView& a, const CsrView& b, Size begin, Size e
 
 }  // namespace
 
+ProductBounds survey_rows(const CsrView& a, const CsrView& b, Range rows) {
+    return with_index(a.columns.type, [&]<class Column>() {
+        return with_index(b.offsets.type,
+                          [&]<class Offset>() { return bounds_of<Column, Offset>(a, b, rows); });
+    });
+}
+
 Survey survey(const CsrView& a, const CsrView& b, Monitor& monitor) {
     Survey found;
     found.rows_per_block = std::max<Size>(ceil_div(a.rows, most_blocks), 1);
@@ -44,17 +51,12 @@ Survey survey(const CsrView& a, const CsrView& b, Monitor& monitor) {
     const auto workers =
         static_cast<int>(std::min<Size>(a.entries() / least_entries_per_thread, thread_count()));
     parallel_for(std::ssize(blocks), workers, [&](Size block, int /*worker*/) {
-        monitor.poll();
-        if (block % blocks_per_trim == 0) {
+        if (block % blocks_per_poll == 0) {
+            monitor.poll();
             HostMemory::trim();
         }
         const Size begin = block * found.rows_per_block;
-        const Size end = std::min(a.rows, begin + found.rows_per_block);
-        with_index(a.columns.type, [&]<class Column>() {
-            with_index(b.offsets.type, [&]<class Offset>() {
-                blocks[block] = survey_rows<Column, Offset>(a, b, begin, end);
-            });
-        });
+        blocks[block] = survey_rows(a, b, {begin, std::min(a.rows, begin + found.rows_per_block)});
     });
     for (const ProductBounds& block : blocks) {
         const Size rows = (std::ssize(found.work) + 1) * found.rows_per_block;

@@ -36,7 +36,8 @@ struct Survey : ProductBounds {
     std::vector<Size> work;  ///< Products plus rows, up to the end of each block of rows.
 };
 
-/// For valid operands in host memory.
+/// Both are for valid operands in host memory.
+ProductBounds survey_rows(const CsrView& a, const CsrView& b, Range rows);
 Survey survey(const CsrView& a, const CsrView& b, Monitor& monitor);
 
 /// The ends of `parts` runs of `rows` with about equal work. There are no more parts than rows.

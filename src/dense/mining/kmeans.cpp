@@ -19,11 +19,12 @@ using namespace mining;
 /// The points farthest from their centres, at most `count`, leaving out those that lie on one.
 std::vector<Size> farthest_points(Session& session, Assigner& assigner, const Tensor& centres,
                                   Size count) {
+    constexpr Size points_per_poll = 1 << 18;
     const Tensor keys =
         session.on_host(Type::float64, {assigner.points().shape[0]}, "each point's distance");
     assigner.pass(centres, {.stage = "Filling empty clusters", .keys = keys});
     std::priority_queue<std::pair<double, Size>> nearest_first;
-    sweep(session, {&keys}, [&](Size i) {
+    for (Size i = 0; i < keys.size(); ++i) {
         const double key = keys.as<double>()[i];
         if (key > 0 && (std::ssize(nearest_first) < count || -key < nearest_first.top().first)) {
             nearest_first.emplace(-key, i);
@@ -31,7 +32,11 @@ std::vector<Size> farthest_points(Session& session, Assigner& assigner, const Te
                 nearest_first.pop();
             }
         }
-    });
+        if ((i + 1) % points_per_poll == 0 || i + 1 == keys.size()) {
+            drop_pages(session, keys);
+            session.monitor().poll();
+        }
+    }
     std::vector<Size> rows;
     for (; !nearest_first.empty(); nearest_first.pop()) {
         rows.push_back(nearest_first.top().second);

@@ -25,20 +25,4 @@ void seed_from_all(Session& session, const Tensor& points, std::uint64_t seed,
 void seed_from_sample(Session& session, Assigner& assigner, std::uint64_t seed,
                       const Tensor& centres);
 
-/// Calls `visit(i)` for each point in order, without keeping the pages of these tensors.
-template <class Visit>
-void sweep(Session& session, std::initializer_list<const Tensor*> tensors, const Visit& visit) {
-    constexpr Size step = 1 << 18;
-    const Size count = (*tensors.begin())->size();
-    for (Size first = 0; first < count; first += step) {
-        for (Size i = first; i < std::min(count, first + step); ++i) {
-            visit(i);
-        }
-        for (const Tensor* tensor : tensors) {
-            drop_pages(session, *tensor);
-        }
-        session.monitor().poll();
-    }
-}
-
 }  // namespace anysize::dense::mining

@@ -15,10 +15,6 @@ namespace {
 
 constexpr int most_attempts = 16;
 
-Size least_budget(std::span<const DeviceSlot> slots) {
-    return std::ranges::min(slots, {}, &DeviceSlot::budget_bytes).budget_bytes;
-}
-
 Size largest_budget(std::span<const DeviceSlot> slots) {
     return std::ranges::max(slots, {}, &DeviceSlot::budget_bytes).budget_bytes;
 }
@@ -168,7 +164,7 @@ Report Job::described(Report report) const {
     }
     report.device = team.front().is_gpu() ? fmt::format("cuda:{}", fmt::join(used, ",")) : "cpu";
     report.device_note = selection_.note;
-    report.budget_bytes = least_budget(team);
+    report.budget_bytes = std::ranges::min(team, {}, &DeviceSlot::budget_bytes).budget_bytes;
     return report;
 }
 

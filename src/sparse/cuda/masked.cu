@@ -55,12 +55,11 @@ __global__ void sum_wanted(TileProduct tile, TileOperand mask, ShortRule is_shor
             bool is_reached = false;
             for (int term = terms.begin; term < terms.end; ++term) {
                 const int b_row = tile.a.columns[term];
-                int found = tile.b.offsets[b_row];
-                int count = tile.b.offsets[b_row + 1] - found;
-                for (; count > 1; count -= count >> 1) {
-                    const int middle = found + (count >> 1);
-                    found = tile.b.columns[middle] <= column ? middle : found;
-                }
+                const int first = tile.b.offsets[b_row];
+                const int count = tile.b.offsets[b_row + 1] - first;
+                const int found = first + last_up_to(count, column, [&](int i) {
+                                      return tile.b.columns[first + i];
+                                  });
                 if (count > 0 && tile.b.columns[found] == column) {
                     is_reached = true;
                     sum =
