@@ -103,16 +103,16 @@ bool check_columns(const CsrView& matrix, std::string_view name, Monitor& monito
             "counted from 0.",
             row, name, columns[entry], matrix.cols));
     }
-    parallel_ranges(matrix.rows, elements_per_task, [&](Size begin, Size end) {
+    parallel_ranges(matrix.rows, elements_per_task, [&, offsets, columns](Size begin, Size end) {
         monitor.poll();
-        HostMemory::trim();
         Size at_starts = 0;
-        for (Size row = begin; row < end; ++row) {
-            const Size i = offsets[row];
-            if (i / elements_per_task != offsets[row + 1] / elements_per_task) {
-                HostMemory::trim();
+        for (Size row = begin; row < end;) {
+            HostMemory::trim();
+            const Size last = offsets[row] + elements_per_task;
+            for (; row < end && offsets[row] < last; ++row) {
+                const Size i = offsets[row];
+                at_starts += i > 0 && i < offsets[row + 1] && columns[i] <= columns[i - 1] ? 1 : 0;
             }
-            at_starts += i > 0 && i < offsets[row + 1] && columns[i] <= columns[i - 1] ? 1 : 0;
         }
         falls -= at_starts;
     });

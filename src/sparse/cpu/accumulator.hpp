@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <cstring>
 #include <limits>
 
 #include "sparse/cpu/shortcuts.hpp"
@@ -329,21 +328,10 @@ private:
     void in_order(int entries, const Emit& emit) {
         int* const list = list_;
         if (entries <= most_ranked) {
-            constexpr int lanes = 8;
-            using Lanes [[gnu::vector_size(lanes / 2 * sizeof(int))]] = int;
-            for (int first = 0; first < entries; first += lanes) {
-                Lanes own[2];
-                Lanes ranks[2] = {};
-                std::memcpy(own, list + first, sizeof own);
-                for (int j = 0; j < entries; ++j) {
-                    ranks[0] -= list[j] < own[0];
-                    ranks[1] -= list[j] < own[1];
-                }
-                int found[lanes];
-                std::memcpy(found, ranks, sizeof found);
-                for (int i = first; i < std::min(entries, first + lanes); ++i) {
-                    emit(found[i - first], list[i]);
-                }
+            int ranks[most_ranked];
+            find_ranks<2>(list, entries, ranks);
+            for (int i = 0; i < entries; ++i) {
+                emit(ranks[i], list[i]);
             }
             return;
         }

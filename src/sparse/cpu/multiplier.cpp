@@ -13,6 +13,8 @@ namespace {
 constexpr Size tasks_per_worker = 128;
 constexpr Size most_rows_per_task = 4096;
 constexpr Size least_sampled_rows = 8;
+/// A task reads the clock, which takes as long as a short row. One thread needs no finer ones.
+constexpr Size least_rows_alone = 32;
 
 template <class V>
 class CpuMultiplier final : public Multiplier {
@@ -80,8 +82,8 @@ private:
     void for_each_row(std::string_view name, const TileProduct& tile, int begin, int end,
                       bool advance, const VisitAll& visit_all, const Visit& visit) {
         const auto workers = static_cast<int>(accumulators_.size());
-        const Size step =
-            std::clamp<Size>((end - begin) / (workers * tasks_per_worker), 1, most_rows_per_task);
+        const Size step = std::clamp<Size>((end - begin) / (workers * tasks_per_worker),
+                                           workers == 1 ? least_rows_alone : 1, most_rows_per_task);
         device_->launch(name, ceil_div(end - begin, step), workers, [&](Size task, int worker) {
             const Size first = begin + (task * step);
             const Size last = std::min<Size>(end, first + step);

@@ -45,9 +45,10 @@ inline int shift_from_row_before(const TileProduct& tile, int row) {
     return shift;
 }
 
-/// Asks the cache for the rows of B that a later, short row of A will use.
+/// Asks the cache for the rows of B that a later, short row of A will use. GCC takes a function
+/// that only prefetches to have no effect, and drops the call unless it is inlined first.
 template <class V>
-void fetch_ahead(const TileProduct& tile, int row, bool with_values) {
+[[gnu::always_inline]] inline void fetch_ahead(const TileProduct& tile, int row, bool with_values) {
     constexpr int ahead = 4;
     constexpr int most_entries = 8;
     if (row + ahead >= tile.rows) {
@@ -64,48 +65,66 @@ void fetch_ahead(const TileProduct& tile, int row, bool with_values) {
     }
 }
 
-inline constexpr int most_ranked_products = 16;
-
-/// For so few products, each finds its place by comparing itself with all, which needs no branch.
-/// Returns the row's entries.
-template <bool with_values, class V, class Column>
-int rank_and_add(const TileProduct& tile, int a_begin, int a_end, Column* columns, V* values) {
-    using Four [[gnu::vector_size(4 * sizeof(int))]] = int;
-    int listed[most_ranked_products] = {};
-    int a_entries[most_ranked_products];
-    int b_entries[most_ranked_products];
+/// Lists the entries of A and B in each of a row's products, and calls `visit(number, column)`.
+template <class Visit>
+[[gnu::always_inline]] inline int list_products(const TileProduct& tile, int a_begin, int a_end,
+                                                int* a_entries, int* b_entries,
+                                                const Visit& visit) {
     int count = 0;
     for (int i = a_begin; i < a_end; ++i) {
         const int end = tile.b.offsets[tile.a.columns[i] + 1];
         for (int j = tile.b.offsets[tile.a.columns[i]]; j < end; ++j, ++count) {
-            listed[count] = tile.b.columns[j];
+            visit(count, tile.b.columns[j]);
             a_entries[count] = i;
             b_entries[count] = j;
         }
     }
-    int ranks[most_ranked_products];
-    unsigned seen = 0;  // Equal columns have one rank, and the ranks after it stay unused.
-    for (int first = 0; first < count; first += 4) {
-        Four own;
-        Four below = {};
-        std::memcpy(&own, listed + first, sizeof own);
+    return count;
+}
+
+/// For each number in the list, how many are less. Comparing each with all needs no branch. Both
+/// arrays are padded to a multiple of so many `vectors` of four.
+template <int vectors>
+[[gnu::always_inline]] inline void find_ranks(const int* list, int count, int* ranks) {
+    using Four [[gnu::vector_size(4 * sizeof(int))]] = int;
+    for (int first = 0; first < count; first += 4 * vectors) {
+        Four own[vectors];
+        Four below[vectors] = {};
+        std::memcpy(own, list + first, sizeof own);
         for (int j = 0; j < count; ++j) {
-            below -= listed[j] < own;
+            for (int v = 0; v < vectors; ++v) {
+                below[v] -= list[j] < own[v];
+            }
         }
-        std::memcpy(ranks + first, &below, sizeof below);
+        std::memcpy(ranks + first, below, sizeof below);
     }
+}
+
+inline constexpr int most_ranked_products = 16;
+
+/// For so few products, each finds its place by its rank. Returns the row's entries.
+template <bool with_values, class V, class Column>
+int rank_and_add(const TileProduct& tile, int a_begin, int a_end, Column* columns, V* values) {
+    int listed[most_ranked_products] = {};
+    int a_entries[most_ranked_products];
+    int b_entries[most_ranked_products];
+    const int count = list_products(tile, a_begin, a_end, a_entries, b_entries,
+                                    [&](int i, int column) { listed[i] = column; });
+    int ranks[most_ranked_products];
+    find_ranks<1>(listed, count, ranks);
     V sums[most_ranked_products];
     int sorted[most_ranked_products];
+    unsigned seen = 0;  // Equal columns have one rank, and the ranks after it stay unused.
     for (int i = 0; i < count; ++i) {
+        const int rank = ranks[i];
         if constexpr (with_values) {
-            sums[ranks[i]] = add_product(
-                tile.semiring,
-                (seen >> ranks[i] & 1U) != 0 ? sums[ranks[i]] : empty_sum<V>(tile.semiring),
+            sums[rank] = add_product(
+                tile.semiring, (seen >> rank & 1U) != 0 ? sums[rank] : empty_sum<V>(tile.semiring),
                 static_cast<const V*>(tile.a.values)[a_entries[i]],
                 static_cast<const V*>(tile.b.values)[b_entries[i]]);
-            sorted[ranks[i]] = listed[i];
+            sorted[rank] = listed[i];
         }
-        seen |= 1U << ranks[i];
+        seen |= 1U << rank;
     }
     int entries = 0;
     for (; seen != 0; seen &= seen - 1, ++entries) {
@@ -132,16 +151,10 @@ int sort_and_add(const TileProduct& tile, int a_begin, int a_end, int low, int h
     int a_entries[most_listed_products];
     int b_entries[most_listed_products];
     std::uint64_t* keys = listed + 1;
-    int count = 0;
-    for (int i = a_begin; i < a_end; ++i) {
-        const int end = tile.b.offsets[tile.a.columns[i] + 1];
-        for (int j = tile.b.offsets[tile.a.columns[i]]; j < end; ++j, ++count) {
-            keys[count] = (static_cast<std::uint64_t>(tile.b.columns[j] - low) << index_bits) |
-                          static_cast<unsigned>(count);
-            a_entries[count] = i;
-            b_entries[count] = j;
-        }
-    }
+    list_products(tile, a_begin, a_end, a_entries, b_entries, [&](int i, int column) {
+        keys[i] =
+            (static_cast<std::uint64_t>(column - low) << index_bits) | static_cast<unsigned>(i);
+    });
     if (products > fullest_bucket) {
         const auto span = static_cast<unsigned>(high - low);
         const unsigned shift =
