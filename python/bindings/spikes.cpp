@@ -4,6 +4,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
+#include "spikes/flat_file.hpp"
 #include "tensors.hpp"
 
 namespace anysize::python {
@@ -175,6 +176,22 @@ nb::tuple run_on_recording(nb::handle job, std::vector<Tensor> parts, SampleType
     return nb::make_tuple(std::move(outcome.value), to_dict(outcome.report));
 }
 
+/// A reading is (kind, bytes, big_endian, channels).
+using ReadingFields = std::tuple<char, int, bool, Size>;
+
+std::optional<ReadingFields> find_likelier_reading(
+    const nb::ndarray<const std::uint8_t, nb::c_contig, nb::device::cpu>& file,
+    const ReadingFields& given) {
+    const auto [kind, bytes, big_endian, channels] = given;
+    const auto other = likelier_reading(std::as_bytes(std::span(file.data(), file.size())),
+                                        {{kind, bytes, big_endian}, channels});
+    if (!other) {
+        return std::nullopt;
+    }
+    return {
+        {other->encoding.kind, other->encoding.bytes, other->encoding.big_endian, other->channels}};
+}
+
 }  // namespace
 
 void bind_spikes(nb::module_& module) {
@@ -183,6 +200,7 @@ void bind_spikes(nb::module_& module) {
     bind_results(module);
     module.attr("spikes_usual_waveform_ms") = usual_waveform_ms;
     module.attr("spikes_long_waveform_ms") = long_waveform_ms;
+    module.def("spikes_likelier_reading", find_likelier_reading);
     module.def("spikes_look_aligned",
                [](Size samples, const std::vector<double>& shifts, nb::handle read) {
                    return looks_aligned(samples, shifts, [&](Size begin, Size end) {

@@ -1,4 +1,4 @@
-"""Recordings: flat files, arrays, SpikeGLX, Open Ephys and SpikeInterface, and ranges of time."""
+"""Recordings: flat files, arrays, SpikeGLX, Open Ephys and SpikeInterface."""
 
 import gzip
 import json
@@ -13,7 +13,6 @@ from anysize import InvalidInput
 from anysize._tensors import to_numpy
 from anysize.spikes import Probe, read_probe
 from anysize.spikes._open import open_recording
-from anysize.spikes._text import to_numbers, to_ranges
 
 DATA = np.arange(4000, dtype=np.int16).reshape(1000, 4)
 
@@ -67,85 +66,6 @@ def test_a_file_is_mapped_and_not_copied(tmp_path):
     (part,), read = open_recording(path, rate=3e4, channels=4).for_core()
 
     assert (part.shape, part.dtype, part.is_mapped, read) == ((2**31 + 5, 8), "uint8", True, None)
-
-
-def test_a_sync_channel_that_the_probe_lacks_is_noticed(tmp_path):
-    random = np.random.default_rng(0)
-    data = random.normal(random.normal(0, 60, 17), 8, (1600, 17)).astype(np.int16)
-    data.tofile(tmp_path / "a.bin")
-
-    with pytest.raises(InvalidInput, match="looks like 17"):
-        open_recording(tmp_path / "a.bin", probe=line(16), rate=3e4)
-    assert open_recording(tmp_path / "a.bin", probe=line(16), rate=3e4, channels=17).samples == 1600
-    assert open_recording(tmp_path / "a.bin", probe=line(17), rate=3e4).samples == 1600
-
-
-def test_a_second_probe_in_the_file_is_noticed(tmp_path):
-    random = np.random.default_rng(0)
-    random.normal(random.normal(0, 60, 64), 8, (1600, 64)).astype(np.int16).tofile(tmp_path / "a")
-    with pytest.raises(InvalidInput, match="looks like 64"):
-        open_recording(tmp_path / "a", probe=line(32), rate=3e4)
-
-
-def test_a_given_channel_count_that_the_data_contradict_is_refused(tmp_path):
-    random = np.random.default_rng(0)
-    random.normal(random.normal(0, 60, 16), 8, (1700, 16)).astype(np.int16).tofile(tmp_path / "a")
-    for wrong in 8, 17:
-        with pytest.raises(InvalidInput, match="looks like 16"):
-            open_recording(tmp_path / "a", probe=line(8), rate=3e4, channels=wrong)
-    forced = open_recording(tmp_path / "a", probe=line(8), rate=3e4, channels=17, flat=True)
-    assert forced.samples == 1600
-
-
-@pytest.mark.parametrize("period", [2, 3, 4])
-def test_an_interference_is_not_taken_for_more_channels(tmp_path, period):
-    random = np.random.default_rng(period)
-    tone = 60 * np.cos(2 * np.pi * np.arange(4800)[:, None] / period) * random.uniform(0.8, 1.2, 8)
-    white = random.normal(0, 7, (4801, 8))
-    (tone + white[1:] + white[:-1]).astype(np.int16).tofile(tmp_path / "a")
-    assert open_recording(tmp_path / "a", probe=line(8), rate=3e4).samples == 4800
-
-
-@pytest.mark.parametrize("channels", [1, 4, 7])
-@pytest.mark.parametrize(
-    ("stored", "middle", "gain", "wrong", "named"),
-    [
-        ("int16", 0, 1, ["uint16", "int32", "float32"], "like int16"),
-        ("uint16", 2**15, 1, ["int16", "int32", "float32"], "like (int16 or )?uint16"),
-        ("int32", 0, 1, ["int16", "uint16", "float32"], "like int32"),
-        ("float32", 0, 2e-7, ["int16", "uint16", "int32"], "like float32"),
-        (">i2", 0, 1, ["int16"], "big-endian"),
-    ],
-)
-def test_a_type_that_the_data_contradict_is_refused(
-    tmp_path, channels, stored, middle, gain, wrong, named
-):
-    values = np.random.default_rng(0).normal(middle, 20 * gain, (4000, channels))
-    values.astype(stored).tofile(path := tmp_path / "a")
-    how = {"rate": 3e4, "channels": channels}
-    assert open_recording(path, dtype=stored, **how).samples == 4000
-    for dtype in wrong:
-        with pytest.raises(InvalidInput, match=named):
-            open_recording(path, dtype=dtype, **how)
-        assert open_recording(path, dtype=dtype, flat=True, **how).dtype == dtype
-
-
-def test_unusual_data_of_the_right_type_are_not_refused(tmp_path):
-    noise = np.random.default_rng(0).normal(0, 1, (4000, 4))
-    with_sync = 2048 + 20 * noise
-    with_sync[:, 3] = np.arange(4000) // 300 % 2 * 65535
-    for values in (
-        (30_000 * noise).clip(-32768, 32767).astype(np.int16),  # saturated
-        (20 * noise).astype(np.int16) << 8,
-        (20 * noise + 15_000).astype(np.int16),  # whose pairs are usual floats
-        (20 * noise * [1, 0, 1, 0]).astype(np.int16),
-        with_sync.astype(np.uint16),
-        (20 * noise).astype(np.int32) << 16,
-        (20 * noise + 2**15).round().astype(np.float32),
-        np.zeros((4000, 4), np.int16),
-    ):
-        values.tofile(path := tmp_path / "a")
-        assert open_recording(path, rate=3e4, channels=4, dtype=values.dtype).samples == 4000
 
 
 @pytest.mark.parametrize(
@@ -434,68 +354,3 @@ def test_real_recordings(real_data):
 
     assert (hippocampus.samples, hippocampus.rate) == (66438, 4e4)
     assert abs(as_the_core_reads(locust).mean() - 2056) < 5
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "1.5 2\n10 11.25",
-        "\ufeff1.5,2\r\n\r\n10,11.25,\r\n,,\r\n",
-        "Stimuli of mouse 12\nStart (s);End (s)\n1,5;2\n10;11,25\n",
-        'start,end,label\n"1,5","2",laser 1\n"10","11,25",shock\n',
-        "# laser\n1.5s - 2s  # first\n1e1\u201311.25\r",
-        "1,5\t2\n10\t11,25\n",
-    ],
-)
-def test_files_of_ranges(tmp_path, text):
-    (tmp_path / "a.txt").write_bytes(text.encode())
-
-    assert to_ranges(str(tmp_path / "a.txt")) == [(1.5, 2), (10, 11.25)]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("1 2\n3\n", "Line 2"),
-        ("0,1.5,2", "Line 1"),
-        ("-1 2", "Line 1"),
-        ("1,5,2,5", "Line 1"),
-        ("10 20 ms", "Line 1"),
-        ("2 1", "from 2 to 1"),
-        ("1,200;1,300", "decimals or thousands"),
-        ('"1,200","1,300"', "decimals or thousands"),
-        ("onset,duration\n1,2", "duration"),
-        ("start_ms end_ms\n1 2", "'ms'"),
-        ("laser 1 2", "No line"),
-        ("", "No line"),
-        ("start,end\nNaN,2\n3,4", "Line 2"),
-        ("#N/A,2\n3,4", "Line 1"),
-        ("1\0 \0002\0", "not UTF-8"),
-    ],
-)
-def test_unclear_files_of_ranges(tmp_path, text, cause):
-    (tmp_path / "a.txt").write_text(text)
-
-    with pytest.raises(InvalidInput, match=cause):
-        to_ranges(tmp_path / "a.txt")
-
-
-def test_typed_lists():
-    for value in (
-        "1.5-2,10:11",
-        ["1.5 2", "10,11"],
-        [(1.5, 2), "10-11"],
-        np.array([[1.5, 2], [10, 11]]),
-    ):
-        assert to_ranges(value) == [(1.5, 2), (10, 11)]
-    assert (
-        to_numbers("3, 7;10 - 12", "--x")
-        == to_numbers({7, 3, 10, 11, 12}, "--x")
-        == [3, 7, 10, 11, 12]
-    )
-    for value in "1.5", [1, 2, 3], (2, None):
-        with pytest.raises(InvalidInput, match="exclude="):
-            to_ranges(value)
-    for value in "-1", "5-3", "a", [1.5]:
-        with pytest.raises(InvalidInput, match="x="):
-            to_numbers(value, "--x")

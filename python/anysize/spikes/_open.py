@@ -14,7 +14,7 @@ from anysize._io.names import ARCHIVE_ENDINGS, COMPRESSIONS, CONTAINER_ENDINGS
 from anysize._io.npy import map_npy
 from anysize._job import is_path, to_path
 from anysize.spikes import _libraries, _openephys, _spikeglx
-from anysize.spikes._plausible import check_channels, check_type
+from anysize.spikes._plausible import check_reading
 from anysize.spikes._probe import MOST_UNPLACED, Probe, listed, unplaced
 from anysize.spikes._probe_files import to_probe
 from anysize.spikes._recording import Recording, file_size, joined, map_samples
@@ -72,8 +72,7 @@ def _flat(path: Path, given: _Given) -> Recording:
     dtype = np.dtype("<i2") if given.dtype is None else given.dtype
     part = map_samples(path, channels, dtype, given.offset, source=source, advice=advice)
     if not given.flat:
-        check_type(path, part)
-        check_channels(path, part, bool(given.channels))
+        check_reading(path, part, bool(given.channels))
     return Recording([part], "flat binary", files=[path], offset=given.offset)
 
 

@@ -88,7 +88,7 @@ class Recording:
         return [_core.Tensor.unread("uint8", (p.shape[0], width)) for p in self.parts], self._read
 
 
-def counts_that_divide(values: int) -> list[int]:
+def _counts_that_divide(values: int) -> list[int]:
     return list((np.flatnonzero(values % np.arange(1, _MOST_CHANNELS + 1) == 0) + 1).tolist())
 
 
@@ -122,7 +122,7 @@ def map_samples(
             f"{advice}"
         )
     if rest and not unfinished:
-        counts = counts_that_divide(size // dtype.itemsize)
+        counts = _counts_that_divide(size // dtype.itemsize)
         nearest = sorted(counts, key=lambda count: abs(math.log(count / channels)))[:_COUNTS_SHOWN]
         raise InvalidInput(
             f"'{path}' has {size:,} bytes{after}, which {channels} channels of {dtype} ({source}) "
