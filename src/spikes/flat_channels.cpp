@@ -4,6 +4,7 @@
 #include <array>
 #include <complex>
 #include <map>
+#include <new>
 #include <numbers>
 #include <numeric>
 #include <utility>
@@ -73,18 +74,24 @@ void level(std::span<std::complex<double>> spectrum) {
     std::ranges::for_each(spectrum, [&](auto& z) { z *= scale; });
 }
 
+/// The check comes before any job, so its small buffers are in no plan.
+Array on_heap(Size size, Type type) {
+    constexpr std::align_val_t alignment{64};
+    const auto release = [](void* memory) { operator delete(memory, alignment); };
+    return {{operator new(size * size_of(type), alignment), release}, size, type};
+}
+
 /// The windows' rows, with each column tapered and levelled.
 Table<float> broadband(const FlatWindows& windows) {
     const Options options;
     Monitor monitor(options);
     CpuDevice device({.profile = cpu_profile(), .budget_bytes = max_size}, monitor);
-    const auto traces = device.allocate({"some columns", Type::float64, group * length});
-    const auto spectra = device.allocate({"their spectra", Type::complex128, group * bins});
+    const auto traces = on_heap(group * length, Type::float64);
+    const auto spectra = on_heap(group * bins, Type::complex128);
     const FftBatch forth{FftKind::from_real, Type::complex128, length, group};
     const FftBatch back{FftKind::to_real, Type::complex128, length, group};
     const auto workspace = [&](const FftBatch& batch) {
-        return device.allocate(
-            {"a workspace", Type::byte, fft_workspace_bytes(device.slot(), batch)});
+        return on_heap(fft_workspace_bytes(device.slot(), batch), Type::byte);
     };
     const std::array workspaces{workspace(forth), workspace(back)};
     const auto forward = make_fft(device, forth, workspaces[0]);
