@@ -32,7 +32,8 @@ constexpr float spike_limit = 5;
 constexpr double least_surprise = 5;
 constexpr double least_bits = 0.02;
 constexpr double least_bits_of_multiple = 0.1;
-constexpr double column_scatter = 4;  ///< About 7 standard errors of a difference of `Steps`.
+constexpr double column_scatter = 4;      ///< About 7 standard errors of a difference of `Steps`.
+constexpr double least_own_power = 0.01;  ///< Below it, channels are copies of each other.
 /// The correlation from which noise counts as following itself.
 constexpr double least_colour = 0.1;
 /// Over the lags beside it. Transposed tetrodes give a whole row's lag up to 0.15.
@@ -231,7 +232,7 @@ std::optional<Size> best_count(const Table<float>& rows, const Steps& steps, Siz
     };
     std::optional<Size> best;
     const Size most = std::min((16 * given) + 64, (4 * given) + 512);
-    for (Size count = std::max<Size>(2, given / 8); count <= most; ++count) {
+    for (Size count = std::max<Size>(2, given / 4); count <= most; ++count) {
         // Far fewer channels are tried only if the given count would be several of their rows.
         const bool is_tried = count != given && (2 * count > given || given % count == 0);
         if (!is_tried || values % count != 0 || !steps.allow(count)) {
@@ -268,7 +269,7 @@ bool stands_out(const Table<float>& rows, Size lag) {
 /// values, and a channel's own noise stands out from it.
 bool runs_on(const Table<float>& rows) {
     const Correlation few_back = correlation(rows, std::min<Size>(rows.width, 4));
-    return rows.width > 1 && joins_rows(rows, 1, least_bits_of_multiple) &&
+    return rows.width > 2 && joins_rows(rows, 1, least_bits_of_multiple) &&
            saving(correlation(rows, 1), few_back) > least_bits_of_multiple &&
            !stands_out(rows, rows.width);
 }
@@ -297,6 +298,10 @@ std::optional<Size> likelier_channels(const FlatWindows& windows, Size values) {
     const Table<float> rows = broadband(windows);
     const Table<float> noise = clamped(rows);
     const Table<float> own_noise = contrasts(noise);
+    if (dot(own_noise.values, own_noise.values) <
+        least_own_power * dot(noise.values, noise.values)) {
+        return std::nullopt;
+    }
     const auto count = best_count(own_noise, steps, values);
     if (steps.allow(1) && runs_on(noise) && !(count && stands_out(noise, *count))) {
         return 1;
