@@ -204,7 +204,6 @@ std::vector<std::pair<Size, Size>> count_chained(const Timing& timing, const Tra
 /// to it. They come sooner than the spikes of any burst, and are smaller.
 std::optional<Size> last_spikelet(const Timing& timing, std::span<const Size> times,
                                   std::span<const float> amplitudes, Size first, int step) {
-    constexpr double soonest_burst_ms = 2.1;
     constexpr float least_share = 0.22F;  // of the first peak: more than a tail leaves
     constexpr float most_share = 0.92F;
     const Size nearest = timing.samples_in(collision_ms);
@@ -242,8 +241,8 @@ std::vector<int> firing_homes(std::span<const Waveform> waveforms, const Trains&
     return homes;
 }
 
-std::vector<Interval> rare_complex_spikes(const Timing& timing, std::span<const Size> times,
-                                          std::span<const float> amplitudes) {
+ComplexSpikes find_complex_spikes(const Timing& timing, std::span<const Size> times,
+                                  std::span<const float> amplitudes) {
     constexpr Size least_excess =
         5;  // over the same pattern backwards, which chance makes as often
     constexpr double most_complex_share = 0.4;
@@ -261,9 +260,10 @@ std::vector<Interval> rare_complex_spikes(const Timing& timing, std::span<const 
         }
     }
     const Size count = std::ssize(complex);
-    const bool are_real = count >= least_members && count > least_excess * backwards &&
-                          count < most_complex_share * spikes;
-    return are_real ? complex : std::vector<Interval>();
+    if (count < least_members || count <= least_excess * backwards) {
+        return {};
+    }
+    return {std::move(complex), count < most_complex_share * spikes};
 }
 
 std::vector<Spikelet> find_spikelets(const Model& model, std::span<const Waveform> waveforms,

@@ -19,9 +19,17 @@ std::vector<int> find_echoes(const Model& model, std::span<const Waveform> wavef
 Size complex_samples(const Timing& timing, std::span<const Size> times,
                      std::span<const float> amplitudes);
 
-/// The complex spikes in such a train of mostly simple ones, as a Purkinje cell has, if it has any.
-std::vector<Interval> rare_complex_spikes(const Timing& timing, std::span<const Size> times,
-                                          std::span<const float> amplitudes);
+/// No burst's second spike comes sooner, and a complex spike's first spikelet does.
+inline constexpr double soonest_burst_ms = 2.1;
+
+struct ComplexSpikes {
+    std::vector<Interval> spans{};
+    bool are_rare = false;  ///< Most of the unit's spikes are simple, as a Purkinje cell's are.
+};
+
+/// Those of such a train, whichever templates their spikelets match.
+ComplexSpikes find_complex_spikes(const Timing& timing, std::span<const Size> times,
+                                  std::span<const float> amplitudes);
 
 /// A template that matches peaks of a larger one's complex spikes, and hardly anything else.
 struct Spikelet {

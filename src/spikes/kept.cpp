@@ -94,17 +94,22 @@ Kept::Kept(const Model& model, const Units& units, const Found& found)
         const Size length = complex_samples(timing, trains.times(k), trains.amplitudes(k));
         rules_[k].dead_samples = std::max<Size>(length, timing.samples_in(duplicate_ms));
         rules_[k].piles = find_piles(timing, trains.times(k), trains.amplitudes(k));
-        if (length == 0 &&
-            (!model.settings->templates || units.copies.contains(static_cast<int>(k)))) {
-            rules_[k].complex_spikes =
-                rare_complex_spikes(timing, trains.times(k), trains.amplitudes(k));
+        ComplexSpikes complex =
+            length == 0 ? find_complex_spikes(timing, trains.times(k), trains.amplitudes(k))
+                        : ComplexSpikes{};
+        if (!complex.spans.empty() && !complex.are_rare) {
+            rules_[k].dead_samples = timing.samples_in(soonest_burst_ms);
+            rules_[k].complex_unit = static_cast<int>(k);
+            rules_[k].complex_spikes = std::move(complex.spans);
+        } else if (!model.settings->templates || units.copies.contains(static_cast<int>(k))) {
+            rules_[k].complex_spikes = std::move(complex.spans);
         }
         pages.touch(static_cast<Size>(2 * trains.times(k).size_bytes()));
     });
     for (std::size_t k = 0; k < rules_.size(); ++k) {
         if (const auto copy = units.copies.find(static_cast<int>(k)); copy != units.copies.end()) {
             rules_[k].complex_unit = copy->second;
-        } else if (!rules_[k].complex_spikes.empty()) {
+        } else if (!rules_[k].complex_spikes.empty() && rules_[k].complex_unit < 0) {
             rules_[k].complex_unit = static_cast<int>(templates_.size());
             templates_.push_back(units.templates[k]);
         }

@@ -49,6 +49,7 @@ struct Model {
     Neighbourhoods near;
 
     bool referenced = false;
+    std::optional<SharedNoise> shared_noise{};  ///< If set, the reference takes only artefacts.
     /// Flat stretches are those in which this many usable contacts keep one value.
     int flat_contacts = 0;
     std::vector<float> levels{};  ///< Of each contact's noise, before the reference.
@@ -65,7 +66,7 @@ struct Model {
     /// earlier method saved are done again; the window, which the data may have chosen; and the
     /// thresholds, whose defaults share an identity with other values.
     [[nodiscard]] std::string record_name(std::string_view stage) const {
-        return fmt::format("6, {} samples, {}, {}, {}: {}", timing.window,
+        return fmt::format("7, {} samples, {}, {}, {}: {}", timing.window,
                            settings->detect_threshold, settings->match_threshold,
                            settings->unit_threshold, stage);
     }

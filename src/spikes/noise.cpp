@@ -97,6 +97,14 @@ float level_of(std::span<const float> values) {
                     0.75F * quantile(sizes, 0.9) / ninth_decile_per_sigma);
 }
 
+std::map<int, std::vector<int>> usable_by_shank(const Model& model) {
+    std::map<int, std::vector<int>> shanks;
+    for (const int c : model.near.usable) {
+        shanks[model.probe()[c].shank].push_back(c);
+    }
+    return shanks;
+}
+
 /// Even when clipped, large spikes make contacts seem to share noise, and whitening would then
 /// shrink every spike. This cuts them out of a small shank's rows, if that leaves half of the time.
 /// On a large one, whitening them also takes out their parts beyond a template's reach.
@@ -104,11 +112,7 @@ void cut_out_spikes(const Model& model, Sample& sample) {
     constexpr float threshold = 5;
     const Size before = model.timing.samples_in(1.5);
     const Size after = model.timing.samples_in(2.5);
-    std::map<int, std::vector<int>> shanks;
-    for (const int c : model.near.usable) {
-        shanks[model.probe()[c].shank].push_back(c);
-    }
-    for (const std::vector<int>& contacts : std::views::values(shanks)) {
+    for (const auto& [shank, contacts] : usable_by_shank(model)) {
         if (std::ssize(contacts) > few_contacts) {
             continue;
         }
@@ -176,6 +180,49 @@ void judge_channels(const Model& model, Noise& noise) {
                 judges && level > noisy_factor * usual ? ChannelState::noisy : ChannelState::good;
         }
     }
+}
+
+/// Whitening takes out the noise that a shank of more than a few contacts shares, and on a small
+/// probe does less harm than the median.
+bool needs_no_steady_reference(const Model& model) {
+    constexpr Size most_contacts = 64;
+    return model.settings->reference == Reference::automatic &&
+           std::ssize(model.near.usable) <= most_contacts &&
+           std::ranges::all_of(usable_by_shank(model), [](const auto& shank) {
+               return std::ssize(shank.second) > few_contacts;
+           });
+}
+
+/// Nothing if artefacts take so much of the time that many spikes would come during one.
+std::optional<SharedNoise> measure_shared_noise(const Model& model, const PassPlan& plan) {
+    constexpr Size step = 32;
+    constexpr float loud_sigmas = 4;
+    constexpr double most_loud_share = 0.04;
+    std::vector<float> medians;
+    std::vector<float> variances;
+    std::vector<float> values(model.near.usable.size());
+    for_each_sample(model, plan, Step::filtered, [&](const Sample& sample) {
+        for (Size t = 0; t < std::ssize(sample[model.near.usable[0]]); t += step) {
+            std::ranges::transform(model.near.usable, values.begin(),
+                                   [&](int c) { return sample[c][t]; });
+            medians.push_back(median(values));
+            std::ranges::for_each(values, [&](float& x) { x -= medians.back(); });
+            variances.push_back(dot(values, values) / std::ssize(values));
+        }
+    });
+    if (medians.empty()) {
+        return std::nullopt;
+    }
+    const float level = level_of(medians);
+    Size loud = 0;
+    for (std::size_t i = 0; i < medians.size(); ++i) {
+        const float least = std::max(loud_sigmas * level, std::sqrt(2 * variances[i]));
+        loud += std::abs(medians[i]) > least ? 1 : 0;
+    }
+    if (loud > most_loud_share * std::ssize(medians)) {
+        return std::nullopt;
+    }
+    return SharedNoise{level * level, median(std::move(variances))};
 }
 
 /// Each contact's row of the inverse square root of its neighbours' covariance.
@@ -357,6 +404,9 @@ Noise calibrate(Model& model, const PassPlan& plan) {
     model.referenced =
         reference != Reference::none &&
         usable >= (reference == Reference::automatic ? least_contacts_for_reference : 2);
+    if (model.referenced && needs_no_steady_reference(model)) {
+        model.shared_noise = measure_shared_noise(model, plan);
+    }
     const std::vector<float> levels = whiten_in_space(model, plan);
     for (const int c : model.near.usable) {
         noise.levels[c] = levels[c];

@@ -9,6 +9,7 @@
 #include "runtime/job/pipeline.hpp"
 #include "runtime/job/transfer.hpp"
 #include "spikes/kernels/detect.hpp"
+#include "spikes/kernels/reference.hpp"
 
 namespace anysize::spikes {
 namespace {
@@ -376,6 +377,22 @@ void Lane::align(Batch& batch) {
     std::swap(batch.data, batch.spare);
 }
 
+void Lane::subtract_reference(const Batch& batch) {
+    const Model& model = *model_;
+    const Size tasks = batch.data.length / SubtractReference::threads;
+    const int* contacts = get<int>("usable contacts");
+    const int count = static_cast<int>(model.near.usable.size());
+    launch_teams(
+        *device_, "subtract the reference", tasks,
+        SubtractReference{batch.data, contacts, count, model.settings->reference != Reference::mean,
+                          model.shared_noise ? batch.spare : Plane{}});
+    if (model.shared_noise) {
+        launch_teams(*device_, "subtract artefacts", tasks,
+                     SubtractArtefacts{batch.data, contacts, count, batch.spare,
+                                       *model.shared_noise, model.timing.samples_in(1)});
+    }
+}
+
 void Lane::mix(Batch& batch, ContactLists contacts, const float* weights, bool flattens) {
     const int taps = flattens ? static_cast<int>(model_->flattening.size()) : 1;
     const Filter<1> filter{.in = batch.data,
@@ -412,11 +429,7 @@ void Lane::preprocess(Batch& batch, int side, Step last) {
         align(batch);
     }
     if (last >= Step::referenced && model.referenced) {
-        launch_teams(*device_, "subtract the reference",
-                     batch.data.length / SubtractReference::threads,
-                     SubtractReference{batch.data, get<int>("usable contacts"),
-                                       static_cast<int>(model.near.usable.size()),
-                                       model.settings->reference != Reference::mean});
+        subtract_reference(batch);
     }
     if (last >= Step::corrected) {
         mix(batch,

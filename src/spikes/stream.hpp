@@ -78,6 +78,7 @@ private:
     void fetch_bytes(const void* from, std::span<std::byte> to) const;
     void high_pass(const Batch& batch, int side);
     void align(Batch& batch);
+    void subtract_reference(const Batch& batch);
     void mix(Batch& batch, ContactLists contacts, const float* weights, bool flattens);
 
     const Model* model_;

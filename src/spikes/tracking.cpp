@@ -240,6 +240,8 @@ bool stray_together(const Peaks& peaks, const Track& track) {
     // Simulated motions of 3 to 6 Hz give correlations of 0.18 or more, and followed ones under
     // 0.05.
     constexpr double least_correlation = 0.12;
+    constexpr double most_in_order = 0.6;  // a correlation
+    constexpr Size chance_lags = 16;
     constexpr double least_stray_um = 2.2;
     constexpr int reach_um = 24;
     constexpr Size most_epochs = 30;
@@ -285,25 +287,38 @@ bool stray_together(const Peaks& peaks, const Track& track) {
     };
     const Size soonest = timing.samples_in(2);  // Neurons that answer a stimulus are no evidence.
     const Size latest = timing.samples_in(15);
-    std::vector<float> products;
-    for (std::size_t i = 0; i < seen.size(); ++i) {
-        float sum = 0;
-        float count = 0;
-        for (std::size_t j = i + 1; j < seen.size() && seen[j].time - seen[i].time < latest; ++j) {
-            if (seen[j].time - seen[i].time > soonest &&
-                std::abs(seen[j].depth_um - seen[i].depth_um) > 3 * reach_um) {
-                sum += strays[j];
-                count += 1;
+    // The sum of the strays of the far peaks that come soon after a time, and their count.
+    const auto far_after = [&](Size time, float depth_um) {
+        std::pair<float, float> far{};
+        for (auto next = std::ranges::upper_bound(seen, time + soonest, {}, &Peaks::AtRest::time);
+             next != seen.end() && next->time < time + latest; ++next) {
+            if (std::abs(next->depth_um - depth_um) > 3 * reach_um) {
+                far = {far.first + strays[next - seen.begin()], far.second + 1};
             }
         }
+        return far;
+    };
+    std::vector<float> products;
+    double pairs = 1;
+    double by_chance = 1;
+    for (Size i = 0; i < std::ssize(seen); ++i) {
+        const auto [sum, count] = far_after(seen[i].time, seen[i].depth_um);
         if (count > 0) {
             products.push_back((strays[i] - usual) *
                                ((sum / count) - usual_far_from(seen[i].depth_um)));
         }
+        const Size later = seen[i].time + ((1 + (i % chance_lags)) * latest);
+        if (timing.epoch_of(later + latest) == timing.epoch_of(seen[i].time)) {
+            pairs += count;
+            by_chance += far_after(later, seen[i].depth_um).second;
+        }
     }
+    // Neurons that fire in a fixed order pair their own strays, which owe nothing to motion.
+    const double least =
+        least_correlation + (most_in_order * std::max(1 - (by_chance / pairs), 0.0));
     const auto [shared, spread] = moments_of(products);
     const double stray_um = moments_of(strays).second;
-    return stray_um > least_stray_um && shared > least_correlation * stray_um * stray_um &&
+    return stray_um > least_stray_um && shared > least * stray_um * stray_um &&
            shared * std::sqrt(products.size()) > significance * spread;
 }
 

@@ -11,7 +11,8 @@ namespace {
 constexpr double furthest_merge = 0.6;
 constexpr double furthest_handover = 0.35;
 constexpr double furthest_variant = 0.45;
-constexpr double furthest_leaked = 0.55;  ///< As by `distance_in_detail`.
+constexpr double furthest_leaked = 0.55;   ///< As by `distance_in_detail`.
+constexpr double furthest_shifted = 0.25;  ///< Likewise.
 constexpr double furthest_evoked = 0.25;
 constexpr double least_companion = 0.4;  ///< Its norm, over that of the template that it changes.
 constexpr double furthest_twin = 0.12;   ///< These are one unless their spikes show otherwise.
@@ -108,8 +109,7 @@ bool is_variant(const Timing& timing, std::span<const Size> a, std::span<const S
 
 /// On the contacts that two waveforms share, and without what is the same on all of those: the
 /// reference and the whitening spread that from spikes that are out of a template's reach.
-double distance_in_detail(const Model& model, Waveform a, Waveform b) {
-    constexpr int least_contacts = 12;
+double distance_in_detail(const Model& model, Waveform a, Waveform b, int least_contacts = 12) {
     for (const auto& [own, other] : {std::pair(&a, b.home), std::pair(&b, a.home)}) {
         const std::vector<int> places = model.near.match(own->home, other);
         const int count = static_cast<int>(listed(model.near.neighbours[own->home]).size());
@@ -128,6 +128,17 @@ double distance_in_detail(const Model& model, Waveform a, Waveform b) {
         }
     }
     return distance_of(model, a, b);
+}
+
+/// Where the reference takes only artefacts, the few spikes that come during one lose with it a
+/// part of what they have on all contacts.
+bool differ_by_reference(const Model& model, std::span<const Waveform> waveforms,
+                         const Trains& trains, int a, int b) {
+    constexpr Size least_rarity = 8;
+    const auto [few, many] = std::minmax({trains.times(a).size(), trains.times(b).size()});
+    return model.shared_noise && least_rarity * few < many &&
+           distance_in_detail(model, waveforms[a], waveforms[b], few_contacts) < furthest_shifted &&
+           !are_two_neurons(model.timing, trains.times(a), trains.times(b));
 }
 
 struct Pair {
@@ -204,7 +215,8 @@ Units choose_units(const Model& model, std::span<const Template> templates, cons
             if (pair.distance < furthest_merge) {
                 pair.joins = (pair.distance < furthest_twin &&
                               !are_two_neurons(model.timing, large, small)) ||
-                             are_one_neuron(model.timing, large, small, pair.distance);
+                             are_one_neuron(model.timing, large, small, pair.distance) ||
+                             differ_by_reference(model, waveforms, trains, pair.large, pair.small);
                 if (const auto epoch = handover(model.timing, large, small); epoch && !pair.joins) {
                     const float shift_um =
                         model.shift_um(model.timing.samples_of(*epoch).begin, homes[pair.large]);

@@ -8,6 +8,7 @@
 #include "spikes/kernels/filter.hpp"
 #include "spikes/kernels/preprocess.hpp"
 #include "spikes/kernels/pursuit.hpp"
+#include "spikes/kernels/reference.hpp"
 
 namespace anysize {
 
@@ -15,6 +16,7 @@ ANYSIZE_CPU_TEAMS(spikes::HighPass);
 ANYSIZE_CPU_TEAMS(spikes::FindFaults);
 ANYSIZE_CPU_TEAMS(spikes::MarkFaults);
 ANYSIZE_CPU_TEAMS(spikes::SubtractReference);
+ANYSIZE_CPU_TEAMS(spikes::SubtractArtefacts);
 ANYSIZE_CPU_TEAMS(spikes::Filter<1>);
 ANYSIZE_CPU_TEAMS(spikes::Filter<spikes::template_rank>);
 ANYSIZE_CPU_TEAMS(spikes::FindPeaks);

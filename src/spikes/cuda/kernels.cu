@@ -4,6 +4,7 @@
 #include "spikes/kernels/filter.hpp"
 #include "spikes/kernels/preprocess.hpp"
 #include "spikes/kernels/pursuit.hpp"
+#include "spikes/kernels/reference.hpp"
 
 namespace anysize {
 
@@ -11,6 +12,7 @@ ANYSIZE_GPU_TEAMS(spikes::HighPass);
 ANYSIZE_GPU_TEAMS(spikes::FindFaults);
 ANYSIZE_GPU_TEAMS(spikes::MarkFaults);
 ANYSIZE_GPU_TEAMS(spikes::SubtractReference);
+ANYSIZE_GPU_TEAMS(spikes::SubtractArtefacts);
 ANYSIZE_GPU_TEAMS(spikes::Filter<1>);
 ANYSIZE_GPU_TEAMS(spikes::Filter<spikes::template_rank>);
 ANYSIZE_GPU_TEAMS(spikes::FindPeaks);

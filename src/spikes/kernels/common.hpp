@@ -35,6 +35,12 @@ struct ContactLists {
     ANYSIZE_HOST_DEVICE const int* operator[](int row) const { return data + (Size{row} * width); }
 };
 
+/// The usual square of the contacts' median, and their usual mean square around it.
+struct SharedNoise {
+    float energy;
+    float variance;
+};
+
 /// The vectors that one thread holds in registers.
 template <class Team>
 ANYSIZE_HOST_DEVICE constexpr int pack_of(int on_gpu, int on_cpu) {

@@ -1,4 +1,4 @@
-// From raw samples to referenced, high-passed rows.
+// From raw samples to high-passed rows.
 //
 // The high-pass is a third-order Butterworth filter, run forwards and then backwards. It works on
 // differences between samples, and takes those across a blanked stretch or a join between files as
@@ -253,106 +253,6 @@ struct MarkFaults {
                 flagged |= flags[b] != 0 && (given[Size{b} * fault_block] & mark::blank) == 0;
             }
             marks[t] = (bit == mark::flat ? given[t] : marks[t]) | (flagged ? bit : 0);
-        }
-    }
-};
-
-/// Subtracts the mean or the median of some contacts from each of them. The median is within a
-/// standard deviation of the mean, and bisection narrows that before it takes the middle values.
-struct SubtractReference {
-    static constexpr int threads = 128;  ///< And the samples of a task.
-    static constexpr int bisections = 11;
-
-    Plane rows;
-    const int* contacts;
-    int count;
-    bool median;
-
-    template <class Team>
-    ANYSIZE_TEAM_CODE void operator()(const Team& team, Size task) const {
-        constexpr int pack = pack_of<Team>(1, 4);
-        const int begin = static_cast<int>(task) * threads;
-        for (int t = begin + team.rank(); t < begin + threads;
-             t += Team::size * Team::width * pack) {
-            using Vector = VectorOf<Team>;
-            Vector centres[pack]{};
-            Vector squares[pack]{};
-            each<Team, pack>(t, [&](int i, const Vector& x) {
-                centres[i] += x;
-                squares[i] += x * x;
-            });
-            for (Vector& centre : centres) {
-                centre /= static_cast<float>(count);
-            }
-            if (median) {
-                move_to_medians<Team>(t, centres, squares);
-            }
-            for (int n = 0; n < count; ++n) {
-                ANYSIZE_UNROLL
-                for (int i = 0; i < pack; ++i) {
-                    float* place = rows[contacts[n]] + t + (Size{i} * Team::width);
-                    Team::store(place, Team::load(place) - centres[i]);
-                }
-            }
-        }
-    }
-
-private:
-    template <class Team, int Pack, class Visit>
-    ANYSIZE_TEAM_CODE void each(int t, const Visit& visit) const {
-#ifdef __CUDACC__
-#pragma unroll 16
-#endif
-        for (int n = 0; n < count; ++n) {
-            ANYSIZE_UNROLL
-            for (int i = 0; i < Pack; ++i) {
-                visit(i, Team::load(rows[contacts[n]] + t + (Size{i} * Team::width)));
-            }
-        }
-    }
-
-    /// From the means, given the sums of squares. Keeps each cut at or above the lower of the
-    /// middle values.
-    template <class Team, class Vector, int Pack>
-    ANYSIZE_TEAM_CODE void move_to_medians(int t, Vector (&cuts)[Pack],
-                                           const Vector (&squares)[Pack]) const {
-        const Vector zero{};
-        const Vector far = zero + 1e30F;
-        const float half = static_cast<float>(count) / 2;
-        Vector steps[Pack];
-        Vector at_cuts[Pack];
-        Vector lows[Pack];
-        Vector highs[Pack];
-        for (int i = 0; i < Pack; ++i) {
-            const Vector square = squares[i] / static_cast<float>(count);
-            // The slack covers the rounding of the variance.
-            const Vector variance = square - (cuts[i] * cuts[i]) + (1e-4F * square);
-            steps[i] = gathered<Team>([&](int j) { return sqrtf(Team::element(variance, j)); });
-            cuts[i] += steps[i];
-            at_cuts[i] = zero + static_cast<float>(count);
-            lows[i] = -far;
-            highs[i] = far;
-        }
-        for (int round = 0; round < bisections; ++round) {
-            Vector below[Pack]{};
-            each<Team, Pack>(t, [&](int i, const Vector& x) {
-                below[i] += x <= cuts[i] - steps[i] ? zero + 1.0F : zero;
-            });
-            ANYSIZE_UNROLL
-            for (int i = 0; i < Pack; ++i) {
-                cuts[i] = below[i] >= half ? cuts[i] - steps[i] : cuts[i];
-                at_cuts[i] = below[i] >= half ? below[i] : at_cuts[i];
-                steps[i] /= 2.0F;
-            }
-        }
-        each<Team, Pack>(t, [&](int i, const Vector& x) {
-            const Vector under = x <= cuts[i] ? x : -far;
-            const Vector over = x <= cuts[i] ? far : x;
-            lows[i] = lows[i] > under ? lows[i] : under;
-            highs[i] = highs[i] < over ? highs[i] : over;
-        });
-        for (int i = 0; i < Pack; ++i) {
-            cuts[i] = at_cuts[i] == half ? (lows[i] + highs[i]) / 2.0F : lows[i];
         }
     }
 };
