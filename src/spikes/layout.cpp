@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "runtime/system/threads.hpp"
-#include "spikes/kernels/pursuit.hpp"
+#include "spikes/kernels/scores.hpp"
 
 namespace anysize::spikes {
 namespace {
@@ -49,7 +49,7 @@ Timing::Timing(const Recording& recording, const Settings& settings)
                  : std::max(samples_in(settings.waveform_ms.value_or(usual_waveform_ms)) | 1,
                             least_window)),
       before(window / 3),
-      lags(static_cast<int>(round_up(Size{2} * window, Pursuit::lag_step))),
+      lags(static_cast<int>(round_up(Size{2} * window, Scores::lag_step))),
       segment(2 * lags),
       // Its slowest pole decays by e in 1 / (pi f), and so by 1e-7 in 16 times that.
       settle(static_cast<int>(

@@ -28,7 +28,7 @@ BufferList match_buffers(const Model& model, Size rows, int length) {
     list.add("homes", Type::int32, rows);
     list.add("templates by place", Type::int32, model.contacts() + 1);
     list.add("footprints", Type::float32, rows * model.near.width() * template_rank);
-    list.add("shapes", Type::float32, rows * Pursuit::terms);
+    list.add("shapes", Type::float32, rows * Scores::terms);
     list.add("taps", Type::float32, rows * template_rank * tap_count(model));
     list.add("energies", Type::float32, rows);
     list.add("rivals", Type::int32, 2 * std::ssize(model.near.rivals.values));
@@ -36,7 +36,7 @@ BufferList match_buffers(const Model& model, Size rows, int length) {
              Size{shift_steps + 1} * basis_size * basis_size * timing.lags);
     list.add("the pursuit's workspace", Type::float32,
              ceil_div(segments, 2) *
-                 Pursuit::workspace_floats(model.contacts(), static_cast<int>(rows), timing.lags));
+                 Scores::workspace_floats(model.contacts(), static_cast<int>(rows), timing.lags));
     list.add("matches", Type::byte, segments * segment_capacity * Size{sizeof(Spike)});
     list.add("matches by segment", Type::int32, 2 * segments);
     return list;
@@ -76,7 +76,7 @@ std::vector<int> halo_ends(const Model& model, std::span<const Template> templat
     return ends;
 }
 
-/// As Pursuit::rivals.
+/// As Scores::rivals.
 Table<int> rival_runs(const Neighbourhoods& near) {
     Table<int> runs(near.rivals.rows, 2 * near.rivals.width, -1);
     for (Size c = 0; c < runs.rows; ++c) {
@@ -204,17 +204,18 @@ void Matcher::pursue(const Batch& batch, const Band& band, std::vector<Spike>& s
     const int segments = static_cast<int>(ceil_div(batch.end(), timing.segment)) + 1 - first;
     Pursuit pursuit{
         .data = batch.data,
-        .scores = scoring.out,
-        .band = view,
-        .neighbours = lane_->neighbours(),
-        .rivals = {lane_->get<int>("rivals"), static_cast<int>(2 * model.near.rivals.width)},
+        .scores = {.rows = scoring.out,
+                   .band = view,
+                   .neighbours = lane_->neighbours(),
+                   .rivals = {lane_->get<int>("rivals"),
+                              static_cast<int>(2 * model.near.rivals.width)},
+                   .correlations = lane_->get<float>("the basis' correlations"),
+                   .contacts = model.contacts(),
+                   .lags = timing.lags,
+                   .least_gain = static_cast<float>(std::pow(model.settings->match_threshold, 2))},
         .basis = lane_->basis(),
-        .correlations = lane_->get<float>("the basis' correlations"),
-        .contacts = model.contacts(),
         .window = timing.window,
         .before = timing.before,
-        .lags = timing.lags,
-        .least_gain = static_cast<float>(std::pow(model.settings->match_threshold, 2)),
         .start = first * timing.segment,
         .settles = false,
         .workspace = lane_->get<float>("the pursuit's workspace"),

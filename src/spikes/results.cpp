@@ -4,7 +4,7 @@
 #include "spikes/appearance.hpp"
 #include "spikes/drift.hpp"
 #include "spikes/kept.hpp"
-#include "spikes/kernels/pursuit.hpp"
+#include "spikes/kernels/scores.hpp"
 #include "spikes/quality.hpp"
 
 namespace anysize::spikes {

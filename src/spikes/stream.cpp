@@ -19,8 +19,12 @@ constexpr int sides = 2;
 constexpr float largest_jump = 400;
 /// Keeps a CPU's batches small for its caches, at about a tenth more work in halos.
 constexpr int cpu_batch_segments = 64;
-constexpr Size most_lanes = 4;  ///< Eight gained an H100 under a tenth more.
 constexpr Size least_epochs_per_lane = 4;
+
+/// The busiest segment of a pursuit takes four times the mean, and other lanes fill that wait.
+Size most_lanes(const DeviceProfile& profile) {
+    return std::clamp<Size>(profile.multiprocessors / 16, 4, 8);
+}
 
 Butterworth butterworth(double cutoff_hz, double rate_hz) {
     const double k = std::tan(std::numbers::pi * cutoff_hz / rate_hz);
@@ -185,7 +189,7 @@ PassPlan plan_pass(const Model& model, Size budget_bytes,
     const BufferList lane = all(steps);
     const bool shares = model.session->slot().is_gpu() && longest == max_int32;
     const Size wanted =
-        std::min({most_lanes, budget_bytes / lane.bytes(),
+        std::min({most_lanes(model.session->slot().profile), budget_bytes / lane.bytes(),
                   timing.epochs() / least_epochs_per_lane / model.session->devices()});
     PassPlan plan{static_cast<int>(steps * step), lane};
     for (; shares && steps == whole && plan.lanes < wanted; ++plan.lanes) {

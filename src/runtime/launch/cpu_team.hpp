@@ -45,9 +45,10 @@ struct CpuTeam {
     // Every thread of the team, or of the group, calls these, and gets the result.
     static float sum(float value) { return value; }
     static Best best(Best own) { return own; }
-    static float group_sum(float value) { return value; }
-    static float group_max(float value) { return value; }
-    static int group_min(int value) { return value; }
+    /// Over each run of `part` lanes, which is a power of two.
+    static float group_sum(float value, int /*part*/ = lanes) { return value; }
+    /// A bit for each lane.
+    static unsigned group_ballot(bool holds) { return holds ? 1 : 0; }
 
     /// Counts up a number that all teams share, and gives its earlier value.
     static int take(int* counter) { return std::atomic_ref(*counter)++; }

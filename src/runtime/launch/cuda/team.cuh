@@ -54,15 +54,18 @@ struct GpuTeam {
         return own;
     }
 
-    __device__ static float group_sum(float value) { return cuda::warp_sum(value); }
-    __device__ static float group_max(float value) { return cuda::warp_max(value); }
-    __device__ static int group_min(int value) { return cuda::warp_min(value); }
+    __device__ static float group_sum(float value, int part = lanes) {
+        return cuda::warp_sum(value, part);
+    }
+    __device__ static unsigned group_ballot(bool holds) {
+        return __ballot_sync(cuda::all_lanes, holds);
+    }
     __device__ static int take(int* counter) { return atomicAdd(counter, 1); }
 
 private:
     __device__ static Best group_best(Best own) {
-        const float top = group_max(own.value);
-        return {top, group_min(own.value < top ? static_cast<int>(max_int32) : own.index)};
+        const float top = cuda::warp_max(own.value);
+        return {top, cuda::warp_min(own.value < top ? static_cast<int>(max_int32) : own.index)};
     }
 };
 
