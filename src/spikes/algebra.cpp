@@ -104,6 +104,12 @@ ANYSIZE_WIDE void add_scaled(std::span<float> to, float factor, std::span<const 
     }
 }
 
+ANYSIZE_WIDE void add_squares(std::span<float> to, float factor, std::span<const float> from) {
+    for (std::size_t i = 0; i < to.size(); ++i) {
+        to[i] += factor * from[i] * from[i];
+    }
+}
+
 ANYSIZE_WIDE void combine(std::span<float> to, std::span<const float> factors, const float* rows,
                           Size stride) {
     constexpr Size lanes = 32;

@@ -47,6 +47,9 @@ float dot(std::span<const float> a, std::span<const float> b);
 /// `to += factor * from`.
 void add_scaled(std::span<float> to, float factor, std::span<const float> from);
 
+/// `to += factor * from * from`.
+void add_squares(std::span<float> to, float factor, std::span<const float> from);
+
 /// `to[i]` becomes the sum over r of `factors[r] * rows[r * stride + i]`.
 void combine(std::span<float> to, std::span<const float> factors, const float* rows, Size stride);
 

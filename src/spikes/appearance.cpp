@@ -114,7 +114,7 @@ void measure_shape(const Timing& timing, std::span<const float> samples, Unit& u
     unit.width_ms = static_cast<float>(1e3 * width / timing.rate_hz);
 }
 
-void measure_synchrony(const Model& model, Sorting& sorting) {
+void measure_synchrony(const Model& model, std::span<const Size> in_artefacts, Sorting& sorting) {
     constexpr Size flank_begin = 3;  // samples, where the same instant is within 1
     constexpr Size flank_end = 5;
     const Size* times = sorting.times.as<Size>();
@@ -146,8 +146,8 @@ void measure_synchrony(const Model& model, Sorting& sorting) {
         }
     }
     for (std::size_t k = 0; k < shared.size(); ++k) {
-        sorting.units[k].synchrony =
-            static_cast<float>(shared[k]) / std::max<Size>(sorting.units[k].spikes, 1);
+        sorting.units[k].synchrony = static_cast<float>(std::max(shared[k], in_artefacts[k])) /
+                                     std::max<Size>(sorting.units[k].spikes, 1);
     }
 }
 

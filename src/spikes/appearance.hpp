@@ -12,7 +12,8 @@ void measure_extent(const Model& model, const Waveform& waveform, Unit& unit);
 void measure_shape(const Timing& timing, std::span<const float> samples, Unit& unit);
 
 /// Sets each unit's `synchrony` from the spikes. Neurons that answer one stimulus scatter by a
-/// tenth of a millisecond or more, and an artefact does not.
-void measure_synchrony(const Model& model, Sorting& sorting);
+/// tenth of a millisecond or more, and an artefact does not. Each unit has at least `in_artefacts`
+/// such spikes.
+void measure_synchrony(const Model& model, std::span<const Size> in_artefacts, Sorting& sorting);
 
 }  // namespace anysize::spikes

@@ -16,6 +16,17 @@ struct Member {
     float shift_um;
 };
 
+/// The features of one of a run of members. They lie far apart, so this asks for a later one's.
+inline std::span<const float> features_of(std::span<const Member> members, Size i, Size width) {
+    constexpr Size ahead = 3;
+    constexpr Size line = 16;
+    const float* later = members[std::min(i + ahead, std::ssize(members) - 1)].features;
+    for (Size d = 0; d < width; d += line) {
+        __builtin_prefetch(later + d);
+    }
+    return {members[i].features, static_cast<std::size_t>(width)};
+}
+
 /// Members are in time order.
 struct Cluster {
     int home = 0;

@@ -16,7 +16,8 @@ struct FoundSpike {
     float amplitude;
     float x_um;
     float y_um;
-    double fill;  ///< The factor on its template.
+    float fill;       ///< The factor on its template.
+    float reference;  ///< The largest around its time, over the noise.
 };
 
 class Found {

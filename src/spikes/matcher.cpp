@@ -273,9 +273,12 @@ void Matcher::restore(std::span<const Spike> spikes, int contacts, int shapes,
     parallel_ranges(std::ssize(spikes), 1024, [&](Size begin, Size end) {
         for (Size i = begin; i < end; ++i) {
             const Waveform& own = waveforms_[spikes[i].source];
-            for (int n = 0; n < contacts; ++n) {
-                add_scaled(features.subspan(((i * contacts) + n) * shapes, shapes),
-                           spikes[i].amplitude, own.on(n));
+            // All the shapes of all the contacts are one run.
+            const int runs = shapes == basis_size ? 1 : contacts;
+            const Size length = Size{contacts} * shapes / runs;
+            for (int n = 0; n < runs; ++n) {
+                add_scaled(features.subspan(((i * runs) + n) * length, length), spikes[i].amplitude,
+                           std::span(own.values).subspan(Size{n} * basis_size));
             }
         }
     });

@@ -24,11 +24,10 @@ Summary summarise(const Model& model, const Cluster& cluster) {
                     std::vector<float>(model.near.width())};
     std::vector<float> squares(width);
     const float share = 1 / static_cast<float>(cluster.size());
-    for (const Member& member : cluster.members) {
-        for (Size d = 0; d < width; ++d) {
-            summary.mean.values[d] += share * member.features[d];
-            squares[d] += share * member.features[d] * member.features[d];
-        }
+    for (Size i = 0; i < cluster.size(); ++i) {
+        const std::span<const float> features = features_of(cluster.members, i, width);
+        add_scaled(summary.mean.values, share, features);
+        add_squares(squares, share, features);
     }
     for (Size d = 0; d < width; ++d) {
         summary.scatters[d / basis_size] +=
@@ -78,9 +77,12 @@ bool are_apart(const Model& model, Side large, Side small, float delay) {
         counts[side] = std::min(cluster.size(), most_tested);
         for (Size i = 0; i < counts[side]; ++i) {
             tested.push_back(cluster.members[i * cluster.size() / counts[side]]);
-            along.push_back(dot(axes[side], {tested.back().features, axes[side].size()}) -
-                            biases[side]);
         }
+    }
+    for (Size i = 0; i < std::ssize(tested); ++i) {
+        const int side = i < counts[0] ? 0 : 1;
+        along.push_back(dot(axes[side], features_of(tested, i, model.feature_count())) -
+                        biases[side]);
     }
     Regressors(model.motion, tested).remove_from(along);
     return find_valley(std::span(along).first(counts[0]), std::span(along).last(counts[1]),

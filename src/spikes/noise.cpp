@@ -17,6 +17,7 @@ constexpr int least_contacts_for_reference = 16;
 constexpr float clip_sigmas = 3;
 constexpr double whitening_ridge = 0.02;  ///< On the eigenvalues of the correlations.
 constexpr Size least_samples = 64;
+constexpr float median_per_sigma = 0.6745F;  ///< Of the sizes of normal values.
 
 /// A stretch's samples that are not blank, by contact.
 using Sample = std::vector<std::span<float>>;
@@ -85,7 +86,6 @@ void for_each_sample(const Model& model, const PassPlan& plan, Step step,
 
 float level_of(std::span<const float> values) {
     constexpr Size most_values = 1024;
-    constexpr float median_per_sigma = 0.6745F;
     constexpr float ninth_decile_per_sigma = 1.645F;
     std::vector<float> sizes;
     const Size step = ceil_div(std::ssize(values), most_values);
@@ -198,28 +198,25 @@ std::optional<SharedNoise> measure_shared_noise(const Model& model, const PassPl
     constexpr Size step = 32;
     constexpr float loud_sigmas = 4;
     constexpr double most_loud_share = 0.04;
-    std::vector<float> medians;
+    std::vector<float> sizes;  // of the medians
     std::vector<float> variances;
     std::vector<float> values(model.near.usable.size());
     for_each_sample(model, plan, Step::filtered, [&](const Sample& sample) {
         for (Size t = 0; t < std::ssize(sample[model.near.usable[0]]); t += step) {
             std::ranges::transform(model.near.usable, values.begin(),
                                    [&](int c) { return sample[c][t]; });
-            medians.push_back(median(values));
-            std::ranges::for_each(values, [&](float& x) { x -= medians.back(); });
+            const float middle = median(values);
+            std::ranges::for_each(values, [&](float& x) { x -= middle; });
+            sizes.push_back(std::abs(middle));
             variances.push_back(dot(values, values) / std::ssize(values));
         }
     });
-    if (medians.empty()) {
-        return std::nullopt;
-    }
-    const float level = level_of(medians);
+    const float level = median(sizes) / median_per_sigma;
     Size loud = 0;
-    for (std::size_t i = 0; i < medians.size(); ++i) {
-        const float least = std::max(loud_sigmas * level, std::sqrt(2 * variances[i]));
-        loud += std::abs(medians[i]) > least ? 1 : 0;
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+        loud += sizes[i] > std::max(loud_sigmas * level, std::sqrt(2 * variances[i])) ? 1 : 0;
     }
-    if (loud > most_loud_share * std::ssize(medians)) {
+    if (level == 0 || loud > most_loud_share * std::ssize(sizes)) {
         return std::nullopt;
     }
     return SharedNoise{level * level, median(std::move(variances))};

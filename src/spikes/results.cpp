@@ -28,8 +28,10 @@ Tensor tensor_of(Session& session, const Table<T>& table) {
     return tensor_of(session, table.values, {table.rows, table.width});
 }
 
-void report_spikes(const Model& model, std::span<const Template> templates, const Units& units,
-                   const Kept& kept, int contacts, Size count, Sorting& sorting) {
+/// Gives how many of each unit's spikes may be what the reference left of a far larger artefact.
+std::vector<Size> report_spikes(const Model& model, std::span<const Template> templates,
+                                const Units& units, const Kept& kept, int contacts, Size count,
+                                Sorting& sorting) {
     Session& session = *model.session;
     sorting.times = bounded_tensor(session, Type::int64, {count}, "the spikes' times");
     sorting.labels = bounded_tensor(session, Type::int32, {count}, "their units");
@@ -44,6 +46,8 @@ void report_spikes(const Model& model, std::span<const Template> templates, cons
                                           templates[k].home));
     }
     constexpr Size at_once = 32 * kib;
+    constexpr float least_artefact = 15;
+    std::vector<Size> in_artefacts(kept.templates().size());
     Size done = 0;
     std::vector<std::tuple<int, const FoundSpike*, const float*>> waiting;
     const auto copy = [&](Size begin, Size end) {
@@ -65,12 +69,14 @@ void report_spikes(const Model& model, std::span<const Template> templates, cons
     };
     kept.for_each([&](int unit, const FoundSpike& spike, const float* features) {
         waiting.emplace_back(unit, &spike, features);
+        in_artefacts[unit] += spike.reference > std::max(least_artefact, spike.amplitude) ? 1 : 0;
         if (std::ssize(waiting) == std::min(at_once, count - done)) {
             parallel_ranges(std::ssize(waiting), kib, copy);
             done += std::ssize(waiting);
             waiting.clear();
         }
     });
+    return in_artefacts;
 }
 
 /// Undoes the whitening in time, so that templates are those of the preprocessed data.
@@ -217,7 +223,8 @@ void report_units(const Model& model, std::span<const Template> templates, const
             visit(unit, spike.time, spike.amplitude);
         });
     });
-    report_spikes(model, templates, units, kept, found.contacts(), trains.spikes(), sorting);
+    const std::vector<Size> in_artefacts =
+        report_spikes(model, templates, units, kept, found.contacts(), trains.spikes(), sorting);
     sorting.units.resize(count);
     Table<int> correlograms(count, correlogram_bins);
     std::vector<Waveform> waveforms(count);
@@ -234,7 +241,7 @@ void report_units(const Model& model, std::span<const Template> templates, const
     sorting.correlograms = tensor_of(*model.session, correlograms);
     report_templates(model, waveforms, sorting);
     report_similarities(model, waveforms, kept.templates(), sorting);
-    measure_synchrony(model, sorting);
+    measure_synchrony(model, in_artefacts, sorting);
     for (Unit& unit : sorting.units) {
         label(unit, model.settings->criteria);
     }

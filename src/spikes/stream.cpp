@@ -150,6 +150,7 @@ BufferList stream_buffers(const Model& model, int length) {
     }
     list.add("marks with faults", Type::byte, row);
     list.add("faulty blocks", Type::byte, row / fault_block);
+    list.add("the reference", Type::float32, row);
     list.add("columns", Type::int32, contacts);
     list.add("largest changes", Type::float32, contacts);
     list.add("flat blocks", Type::int32, contacts);
@@ -279,6 +280,14 @@ std::vector<std::uint8_t> Lane::marks(const Batch& batch) const {
     return own;
 }
 
+std::vector<float> Lane::reference(const Batch& batch) const {
+    std::vector<float> row(batch.data.length);
+    if (model_->referenced) {
+        fetch(get<float>("the reference"), std::span(row));
+    }
+    return row;
+}
+
 std::vector<int> Lane::flat_blocks() const {
     std::vector<int> counts(model_->contacts());
     fetch(get<int>("flat blocks"), std::span(counts));
@@ -385,14 +394,15 @@ void Lane::subtract_reference(const Batch& batch) {
     const Model& model = *model_;
     const Size tasks = batch.data.length / SubtractReference::threads;
     const int* contacts = get<int>("usable contacts");
+    auto* reference = get<float>("the reference");
     const int count = static_cast<int>(model.near.usable.size());
     launch_teams(
         *device_, "subtract the reference", tasks,
         SubtractReference{batch.data, contacts, count, model.settings->reference != Reference::mean,
-                          model.shared_noise ? batch.spare : Plane{}});
+                          reference, model.shared_noise ? batch.spare.data : nullptr});
     if (model.shared_noise) {
         launch_teams(*device_, "subtract artefacts", tasks,
-                     SubtractArtefacts{batch.data, contacts, count, batch.spare,
+                     SubtractArtefacts{batch.data, contacts, count, reference, batch.spare.data,
                                        *model.shared_noise, model.timing.samples_in(1)});
     }
 }

@@ -62,6 +62,9 @@ public:
     /// How many blocks of those are flat, on each contact.
     [[nodiscard]] std::vector<int> flat_blocks() const;
 
+    /// What the contacts shared, along the batch's rows, or zeros if there is no reference.
+    [[nodiscard]] std::vector<float> reference(const Batch& batch) const;
+
     /// Hands each contact's own samples of the batch to `visit`, in pieces and on many threads.
     using RowVisit = std::function<void(int contact, Size first, std::span<const float> values)>;
     void read_rows(const Batch& batch, const RowVisit& visit) const;

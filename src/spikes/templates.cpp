@@ -45,8 +45,7 @@ struct Regression {
         recipes = regressors.recipes;
         double scatter = 0;
         for (Size i = 0; i < cluster.size(); ++i) {
-            const std::span<const float> features(cluster.members[i].features,
-                                                  model.feature_count());
+            const auto features = features_of(cluster.members, i, model.feature_count());
             for (std::size_t m = 0; m < sums.size(); ++m) {
                 add_scaled(sums[m].values, regressors.values[i][m], features);
             }
@@ -59,16 +58,27 @@ struct Regression {
                                       dimensions_at(model, cluster.home));
     }
 
-    /// The energy that it leaves of a spike, at the size that suits that best.
-    [[nodiscard]] float misfit(const Motion& motion, const Member& member) const {
-        const DriftTerms terms = motion.moves() ? motion.terms(member.shift_um) : DriftTerms{1};
+    /// The energy that it leaves of each spike, at the size that suits that best.
+    [[nodiscard]] std::vector<float> misfits(const Motion& motion,
+                                             std::span<const Member> members) const {
+        std::vector<float> energies;
         std::vector<float> mean(sums[0].values.size());
-        for (std::size_t m = 0; m < sums.size(); ++m) {
-            add_scaled(mean, dot(recipes[m], terms), sums[m].values);
+        float energy = 0;
+        for (Size i = 0; i < std::ssize(members); ++i) {
+            if (i == 0 || members[i].shift_um != members[i - 1].shift_um) {
+                const DriftTerms terms =
+                    motion.moves() ? motion.terms(members[i].shift_um) : DriftTerms{1};
+                std::ranges::fill(mean, 0);
+                for (std::size_t m = 0; m < sums.size(); ++m) {
+                    add_scaled(mean, dot(recipes[m], terms), sums[m].values);
+                }
+                energy = dot(mean, mean) + 1e-20F;
+            }
+            const auto features = features_of(members, i, std::ssize(mean));
+            const float product = dot(features, mean);
+            energies.push_back(dot(features, features) - (product * product / energy));
         }
-        const std::span<const float> features(member.features, mean.size());
-        const float product = dot(features, mean);
-        return dot(features, features) - (product * product / (dot(mean, mean) + 1e-20F));
+        return energies;
     }
 };
 
@@ -83,12 +93,9 @@ Regression fit_core(const Model& model, Cluster& cluster) {
     }
     const std::vector<Member> all = cluster.members;
     const double share = std::clamp(static_cast<double>(least_members) / cluster.size(), 0.25, 1.0);
-    std::vector<float> misfits(all.size());
     for (Size turn = 0, before = 0; turn < most_turns && cluster.size() != before; ++turn) {
         before = cluster.size();
-        std::ranges::transform(all, misfits.begin(), [&](const Member& member) {
-            return mean.misfit(model.motion, member);
-        });
+        const std::vector<float> misfits = mean.misfits(model.motion, all);
         const float good = quantile(misfits, share);
         const float limit =
             std::max(1.3F * good, 2 * std::min(good, dimensions_at(model, cluster.home)));
@@ -98,7 +105,9 @@ Regression fit_core(const Model& model, Cluster& cluster) {
                 cluster.members.push_back(all[i]);
             }
         }
-        mean = Regression(model, cluster);
+        if (turn > 0 || cluster.size() != before) {
+            mean = Regression(model, cluster);
+        }
     }
     return mean;
 }

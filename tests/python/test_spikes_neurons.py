@@ -164,6 +164,19 @@ def test_a_complex_spike_whose_spikelets_keep_no_fixed_times_counts_once(seed):
     assert len(result.units) == 2
 
 
+def test_the_few_spikelets_that_match_the_first_peak_are_no_spikes():
+    scene = Scene(tetrodes(1).positions, 20)
+    train = []
+    for time in np.cumsum(scene.rng.uniform(0.03, 0.12, 220)):
+        lags = np.cumsum(scene.rng.normal([1.4, 1.7, 1.9], 0.1))
+        sizes = scene.rng.choice([0.5, 0.8], p=[0.9, 0.1]), 0.47, 0.4
+        wave = complex_wave(scene.rate, list(zip(lags, sizes, strict=True)))
+        train += list(scene.add([time], [250, 160, 110, 60], wave))
+    result = scene.sort()
+    assert accuracies(result, [np.array(train)]).min() > 0.99
+    assert result.units["label"].tolist() == ["good"]
+
+
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_purkinje_cells_complex_spikes_are_a_unit_beside_its_simple_ones(seed):
     scene = Scene(columns(12), 15, seed=seed)

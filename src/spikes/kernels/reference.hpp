@@ -15,8 +15,8 @@ struct SubtractReference {
     const int* contacts;
     int count;
     bool median;
-    /// If set, nothing is subtracted. Its rows get the median, and the mean square around that.
-    Plane shared;
+    float* reference;  ///< Gets it for each sample.
+    float* variances;  ///< If set, it gets the mean squares around that, and nothing is subtracted.
 
     template <class Team>
     ANYSIZE_TEAM_CODE void operator()(const Team& team, Size task) const {
@@ -37,8 +37,11 @@ struct SubtractReference {
             if (median) {
                 move_to_medians<Team>(t, centres, squares);
             }
-            if (shared.data != nullptr) {
-                describe<Team>(t, centres);
+            for (int i = 0; i < pack; ++i) {
+                Team::store(reference + t + (Size{i} * Team::width), centres[i]);
+            }
+            if (variances != nullptr) {
+                store_variances<Team>(t, centres);
                 continue;
             }
             for (int n = 0; n < count; ++n) {
@@ -66,14 +69,13 @@ private:
     }
 
     template <class Team, class Vector, int Pack>
-    ANYSIZE_TEAM_CODE void describe(int t, const Vector (&centres)[Pack]) const {
+    ANYSIZE_TEAM_CODE void store_variances(int t, const Vector (&centres)[Pack]) const {
         Vector squares[Pack]{};
         each<Team, Pack>(
             t, [&](int i, const Vector& x) { squares[i] += (x - centres[i]) * (x - centres[i]); });
         for (int i = 0; i < Pack; ++i) {
-            const Size at = t + (Size{i} * Team::width);
-            Team::store(shared[0] + at, centres[i]);
-            Team::store(shared[1] + at, squares[i] / static_cast<float>(count));
+            Team::store(variances + t + (Size{i} * Team::width),
+                        squares[i] / static_cast<float>(count));
         }
     }
 
@@ -134,7 +136,8 @@ struct SubtractArtefacts {
     Plane rows;
     const int* contacts;
     int count;
-    Plane shared;  ///< As SubtractReference leaves it.
+    const float* medians;
+    const float* variances;
     SharedNoise usual;
     int reach;  ///< Energies are means over this many samples on each side.
 
@@ -147,15 +150,15 @@ struct SubtractArtefacts {
             Vector energy{};
             Vector variance{};
             for (int s = middle - reach; s <= middle + reach; ++s) {
-                energy += Team::load(shared[0] + s) * Team::load(shared[0] + s);
-                variance += Team::load(shared[1] + s);
+                energy += Team::load(medians + s) * Team::load(medians + s);
+                variance += Team::load(variances + s);
             }
             const auto samples = static_cast<float>((2 * reach) + 1);
             const Vector excess = variance - (samples * usual.variance);
             const Vector limit = (least_loudness * samples * usual.energy) +
                                  (most_moved * (excess > 0.0F ? excess : Vector{}));
             const Vector left = energy > limit ? limit / energy : Vector{} + 1.0F;
-            const Vector artefact = (1.0F - (left * left)) * Team::load(shared[0] + t);
+            const Vector artefact = (1.0F - (left * left)) * Team::load(medians + t);
             for (int n = 0; n < count; ++n) {
                 Team::store(rows[contacts[n]] + t, Team::load(rows[contacts[n]] + t) - artefact);
             }
