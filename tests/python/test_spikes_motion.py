@@ -107,8 +107,9 @@ def test_neurons_that_come_and_go_are_no_motion():
     assert scene.sort().drift_note.startswith("No drift was found")
 
 
-def test_neurons_that_fire_in_a_fixed_order_are_no_motion():
-    scene = Scene(columns(16, pitch=25), 20, seed=1)
+@pytest.mark.parametrize("seed", [1, 13])
+def test_neurons_that_fire_in_a_fixed_order_are_no_motion(seed):
+    scene = Scene(columns(16, pitch=25), 20, seed=seed)
     pulses = np.arange(0.1, 19.9, 0.05)
     for y, latency in scene.rng.uniform(0, [175, 0.012], (10, 2)):
         x = scene.rng.uniform(0, 25)
