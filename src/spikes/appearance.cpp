@@ -77,6 +77,22 @@ void measure_extent(const Model& model, const Waveform& waveform, Unit& unit) {
     }
 }
 
+void measure_far_parts(const Model& model, Sorting& sorting) {
+    std::vector<float> sizes(sorting.units.size());
+    for (const Dropped& part : sorting.dropped) {
+        if (part.reason != Dropped::Reason::echo || part.part_of < 0) {
+            continue;
+        }
+        Unit& unit = sorting.units[part.part_of];
+        if (2 * part.spikes > unit.spikes && unit.spikes > 0 &&
+            distance_um(model.probe()[part.contact], model.probe()[unit.contact]) >
+                model.settings->radius_um) {
+            sizes[part.part_of] = std::hypot(sizes[part.part_of], part.amplitude);
+            unit.spread = std::fmax(unit.spread, sizes[part.part_of] / unit.amplitude);
+        }
+    }
+}
+
 void measure_shape(const Timing& timing, std::span<const float> samples, Unit& unit) {
     const auto top = std::ranges::max_element(samples, {}, [](float x) { return std::abs(x); });
     if (*top == 0) {
@@ -124,7 +140,7 @@ void measure_synchrony(const Model& model, std::span<const Size> in_artefacts, S
         const Contact& a = model.probe()[own.contact];
         const Contact& b = model.probe()[other.contact];
         return 2 * other.amplitude > own.amplitude &&
-               (a.shank != b.shank || distance_um(a, b) > 2 * model.settings->radius_um);
+               (a.shank != b.shank || distance_um(a, b) > model.settings->radius_um);
     };
     std::vector<Size> shared(sorting.units.size());
     PageBudget pages(*model.session);

@@ -242,10 +242,11 @@ void report_units(const Model& model, std::span<const Template> templates, const
     report_templates(model, waveforms, sorting);
     report_similarities(model, waveforms, kept.templates(), sorting);
     measure_synchrony(model, in_artefacts, sorting);
+    std::ranges::copy(std::views::values(units.dropped), std::back_inserter(sorting.dropped));
+    measure_far_parts(model, sorting);
     for (Unit& unit : sorting.units) {
         label(unit, model.settings->criteria);
     }
-    std::ranges::copy(std::views::values(units.dropped), std::back_inserter(sorting.dropped));
     found.report_blanks(sorting);
     report_tremor(model, units.tremor_um, sorting);
 }

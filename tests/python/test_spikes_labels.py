@@ -53,6 +53,17 @@ def test_an_artefact_is_noise_and_a_neuron_is_good(kind):
     assert result.units["good"].sum() == 2
 
 
+@pytest.mark.parametrize("reference", ["auto", "median"])
+@pytest.mark.parametrize(("channels", "lowest"), [(16, -200), (24, 100)])
+def test_a_gradient_along_a_short_probe_is_noise(reference, channels, lowest):
+    scene = Scene(columns(channels), 6)
+    neuron = scene.neuron(0, 40)
+    artefact = scene.add(scene.train(12), np.linspace(lowest, 300, channels))
+    result = scene.sort(reference=reference)
+    assert labels_of(result, artefact) == {"noise"}
+    assert labels_of(result, neuron) == {"good"}
+
+
 def test_a_neuron_with_a_steep_fall_between_even_lobes_is_good():
     scene = Scene(columns(4), 6, 15_000)
     ms = np.arange(-15, 25) / 15
