@@ -78,7 +78,6 @@ void measure_extent(const Model& model, const Waveform& waveform, Unit& unit) {
 }
 
 void measure_far_parts(const Model& model, Sorting& sorting) {
-    std::vector<float> sizes(sorting.units.size());
     for (const Dropped& part : sorting.dropped) {
         if (part.reason != Dropped::Reason::echo || part.part_of < 0) {
             continue;
@@ -87,8 +86,7 @@ void measure_far_parts(const Model& model, Sorting& sorting) {
         if (2 * part.spikes > unit.spikes && unit.spikes > 0 &&
             distance_um(model.probe()[part.contact], model.probe()[unit.contact]) >
                 model.settings->radius_um) {
-            sizes[part.part_of] = std::hypot(sizes[part.part_of], part.amplitude);
-            unit.spread = std::fmax(unit.spread, sizes[part.part_of] / unit.amplitude);
+            unit.spread = std::hypot(unit.spread, part.amplitude / unit.amplitude);
         }
     }
 }

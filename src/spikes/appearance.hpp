@@ -8,7 +8,7 @@ namespace anysize::spikes {
 /// Sets `spread` and `footprint`, where the probe has the contacts to show them.
 void measure_extent(const Model& model, const Waveform& waveform, Unit& unit);
 
-/// Raises `spread` to the size of the dropped echoes that lie beyond a unit's reach.
+/// Adds to `spread`, in squares, the dropped echoes that lie beyond a unit's reach.
 void measure_far_parts(const Model& model, Sorting& sorting);
 
 /// Sets `lobes` and `width_ms` from the waveform on the unit's own contact.
