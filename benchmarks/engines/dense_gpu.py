@@ -159,7 +159,7 @@ def _kmeans(cupy: Any, _: str, seed: int) -> Iterator[Row]:
         same = cupy.array_equal(ours(1, card).labels, stepped.labels)
         require(same, f"The labels differ as a {card}.")
         dense_checks.iteration(cupy, x, twice, ours(3, card))
-        more = timed(partial(ours, 3, card))() - timed(partial(ours, 1, card))()
+        more = seconds(partial(ours, 3, card)) - seconds(partial(ours, 1, card))
         yield Row(_MINING, f"the iteration, like a {card}", {OURS: more / 2}, at_most=target)
 
 
