@@ -78,6 +78,19 @@ def test_many_centres_move_as_on_the_cpu(kind, features):
         assert found.inertia == pytest.approx(expected.inertia, 1e-5)
 
 
+@pytest.mark.parametrize("features", [128, 300])
+def test_a_busy_gpu_gives_the_same_labels_every_time(features):
+    """A race in a kernel's pipeline shows in one label of many millions."""
+    x = np.random.default_rng(0).standard_normal((10**8 // features, features), "f")
+    points = dense.asarray(x, device="cuda").copy()
+
+    def labels(**how):
+        return dense.kmeans(points, 1024, init=x[:1024], iterations=0, **how).labels.numpy()
+
+    expected = labels(like="p5000")
+    assert sum((labels() != expected).sum() for _ in range(50)) == 0
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("kind", ["plain", "tight clumps", "zeros and twins", "offset"])
 def test_the_start_is_the_cpus_with_room_for_its_screen_or_without(kind, dtype):

@@ -83,6 +83,13 @@ public:
         }
     }
 
+    /// For a stage that was read through `data`. An arrival does not wait for loads in flight, and
+    /// the next copy could overtake them.
+    __device__ void release_after_loads() const {
+        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+        release();
+    }
+
     __device__ void advance() {
         if (++stage_ == stages) {
             stage_ = 0;

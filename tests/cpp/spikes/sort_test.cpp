@@ -139,7 +139,8 @@ TEST_P(Spikes, MatchesItsOwnTemplates) {
 
 TEST_P(Spikes, MatchesGivenTemplatesInBandsUnderTheLeastBudget) {
     constexpr Size count = 320;
-    const Simulation truth(0.5, 0);
+    const Simulation truth(1,
+                           0);  // enough to learn a basis, which the random templates would spoil
     std::vector<float> dense;
     const spikes::Settings settings = with_templates(count, dense);
     const auto [whole, report] = spikes::sort(truth.recording, settings, options);

@@ -191,7 +191,7 @@ __global__ void __launch_bounds__(threads, 1) shortlist([[maybe_unused]] const S
                         sums,
                         reinterpret_cast<const float2*>(ring.data() + tile_bytes) + (lane_id() % 4),
                         scales, place, tables);
-                    ring.release();
+                    ring.release_after_loads();
                     ring.advance();
                 }
                 if (wanted == tile) {
