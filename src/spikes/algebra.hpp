@@ -53,6 +53,9 @@ void add_squares(std::span<float> to, float factor, std::span<const float> from)
 /// `to[i]` becomes the sum over r of `factors[r] * rows[r * stride + i]`.
 void combine(std::span<float> to, std::span<const float> factors, const float* rows, Size stride);
 
+/// The median size of normal values.
+inline constexpr float median_per_sigma = 0.6745F;
+
 /// The value below which `share` of them lie, or 0 if there are none.
 float quantile(std::vector<float> values, double share);
 inline float median(std::vector<float> values) { return quantile(std::move(values), 0.5); }

@@ -86,10 +86,16 @@ std::vector<std::span<Peak>> find_peaks(const Model& model, const PassPlan& plan
         return [&, detector = Detector(lane, Detector::clear),
                 found = std::vector<Peak>()](Batch& batch) mutable {
             const Interval epoch = epochs[batch.stretch];
-            for (const Spike& peak : detector.peaks(batch)) {
+            const std::vector<Spike> seen = detector.peaks(batch);
+            const std::vector<float> references = lane.references_at(batch, seen, 0.5);
+            for (std::size_t i = 0; i < seen.size(); ++i) {
+                const Spike& peak = seen[i];
+                // What an artefact leaves comes in bouts, and has a depth of its own.
+                const bool is_left =
+                    references[i] > std::max(least_artefact, std::abs(peak.amplitude));
                 const float height =
                     bins_per_octave * std::log2(std::abs(peak.amplitude) / threshold);
-                if (first_rows[peak.contact] >= 0) {
+                if (first_rows[peak.contact] >= 0 && !is_left) {
                     found.push_back({static_cast<int>(batch.origin + peak.time - epoch.begin),
                                      peak.depth_um,
                                      first_rows[peak.contact] +

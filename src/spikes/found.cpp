@@ -99,8 +99,7 @@ Found::Run Found::describe(const Lane& lane, const Batch& batch, Matcher& matche
                   store_.take<float>(std::ssize(spikes) * width)};
     extract_features(lane, batch, spikes, contacts(), phy_shapes, run.features);
     matcher.restore(spikes, contacts(), phy_shapes, run.features);
-    const std::vector<float> reference = lane.reference(batch);
-    const int reach = model.timing.samples_in(0.15);
+    const std::vector<float> references = lane.references_at(batch, spikes, 0.15);
     parallel_ranges(std::ssize(spikes), 256, [&](Size begin, Size end) {
         for (Size i = begin; i < end; ++i) {
             const Spike& spike = spikes[i];
@@ -119,15 +118,13 @@ Found::Run Found::describe(const Lane& lane, const Batch& batch, Matcher& matche
                 sums[1] += weight * (model.probe()[near[n]].x_um - home.x_um);
                 sums[2] += weight * (model.probe()[near[n]].y_um - home.y_um);
             }
-            const auto [low, high] = std::ranges::minmax(
-                std::span(reference).subspan(spike.time - reach, (2 * reach) + 1));
             run.spikes[i] = {batch.origin + spike.time,
                              spike.source,
                              spike.amplitude * std::sqrt(dot(own.values, own.values)),
                              home.x_um + (sums[1] / sums[0]),
                              home.y_um + (sums[2] / sums[0]),
                              spike.amplitude,
-                             std::max(-low, high) / model.levels[spike.contact]};
+                             references[i]};
         }
     });
     return run;

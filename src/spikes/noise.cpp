@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "runtime/system/threads.hpp"
+#include "spikes/shared.hpp"
 #include "spikes/tails.hpp"
 
 namespace anysize::spikes {
@@ -14,10 +15,10 @@ constexpr float dead_share = 0.15F;  ///< Of the median channel's level.
 constexpr double dead_time_share = 0.15;
 constexpr float noisy_factor = 4;
 constexpr int least_contacts_for_reference = 16;
+constexpr int most_contacts_of_small_probe = 64;
 constexpr float clip_sigmas = 3;
 constexpr double whitening_ridge = 0.02;  ///< On the eigenvalues of the correlations.
 constexpr Size least_samples = 64;
-constexpr float median_per_sigma = 0.6745F;  ///< Of the sizes of normal values.
 
 /// A stretch's samples that are not blank, by contact.
 using Sample = std::vector<std::span<float>>;
@@ -182,44 +183,11 @@ void judge_channels(const Model& model, Noise& noise) {
     }
 }
 
-/// Whitening takes out the noise that a shank of more than a few contacts shares, and on a small
-/// probe does less harm than the median.
-bool needs_no_steady_reference(const Model& model) {
-    constexpr Size most_contacts = 64;
-    return model.settings->reference == Reference::automatic &&
-           std::ssize(model.near.usable) <= most_contacts &&
-           std::ranges::all_of(usable_by_shank(model), [](const auto& shank) {
-               return std::ssize(shank.second) > few_contacts;
-           });
-}
-
-/// Nothing if artefacts take so much of the time that many spikes would come during one.
+/// Chooses between the median and SubtractArtefacts.
 std::optional<SharedNoise> measure_shared_noise(const Model& model, const PassPlan& plan) {
-    constexpr Size step = 32;
-    constexpr float loud_sigmas = 4;
-    constexpr double most_loud_share = 0.04;
-    std::vector<float> sizes;  // of the medians
-    std::vector<float> variances;
-    std::vector<float> values(model.near.usable.size());
-    for_each_sample(model, plan, Step::filtered, [&](const Sample& sample) {
-        for (Size t = 0; t < std::ssize(sample[model.near.usable[0]]); t += step) {
-            std::ranges::transform(model.near.usable, values.begin(),
-                                   [&](int c) { return sample[c][t]; });
-            const float middle = median(values);
-            std::ranges::for_each(values, [&](float& x) { x -= middle; });
-            sizes.push_back(std::abs(middle));
-            variances.push_back(dot(values, values) / std::ssize(values));
-        }
-    });
-    const float level = median(sizes) / median_per_sigma;
-    Size loud = 0;
-    for (std::size_t i = 0; i < sizes.size(); ++i) {
-        loud += sizes[i] > std::max(loud_sigmas * level, std::sqrt(2 * variances[i])) ? 1 : 0;
-    }
-    if (level == 0 || loud > most_loud_share * std::ssize(sizes)) {
-        return std::nullopt;
-    }
-    return SharedNoise{level * level, median(std::move(variances))};
+    SharedSample shared(usable_by_shank(model));
+    for_each_sample(model, plan, Step::filtered, [&](const Sample& sample) { shared.add(sample); });
+    return shared.noise_to_leave();
 }
 
 /// Each contact's row of the inverse square root of its neighbours' covariance.
@@ -401,7 +369,8 @@ Noise calibrate(Model& model, const PassPlan& plan) {
     model.referenced =
         reference != Reference::none &&
         usable >= (reference == Reference::automatic ? least_contacts_for_reference : 2);
-    if (model.referenced && needs_no_steady_reference(model)) {
+    if (model.referenced && reference == Reference::automatic &&
+        usable <= most_contacts_of_small_probe) {
         model.shared_noise = measure_shared_noise(model, plan);
     }
     const std::vector<float> levels = whiten_in_space(model, plan);

@@ -32,7 +32,10 @@ Preview look_at(Model& model, const PassPlan& noise_plan, const PassPlan& peak_p
             std::ranges::copy(values, start + (contact * length) + first);
         });
     };
-    run_pass(model, "Cleaning traces", noise_plan, std::span(&shown, 1), Step::referenced,
+    // The page shows no whitening, so the reference stands in for what that takes out.
+    Model steady = model;
+    steady.shared_noise.reset();
+    run_pass(steady, "Cleaning traces", noise_plan, std::span(&shown, 1), Step::referenced,
              [&](Lane& lane) { return [&](Batch& batch) { keep(lane, batch); }; });
     const auto make_work = [&](Lane& lane) {
         return [&, detector = Detector(lane, Detector::clear)](Batch& batch) {

@@ -28,7 +28,7 @@ Tensor tensor_of(Session& session, const Table<T>& table) {
     return tensor_of(session, table.values, {table.rows, table.width});
 }
 
-/// Gives how many of each unit's spikes may be what the reference left of a far larger artefact.
+/// Gives how many of each unit's spikes may be what the reference left of a larger artefact.
 std::vector<Size> report_spikes(const Model& model, std::span<const Template> templates,
                                 const Units& units, const Kept& kept, int contacts, Size count,
                                 Sorting& sorting) {
@@ -46,7 +46,7 @@ std::vector<Size> report_spikes(const Model& model, std::span<const Template> te
                                           templates[k].home));
     }
     constexpr Size at_once = 32 * kib;
-    constexpr float least_artefact = 15;
+    constexpr float peak_share = 0.3F;  // of a norm, about
     std::vector<Size> in_artefacts(kept.templates().size());
     Size done = 0;
     std::vector<std::tuple<int, const FoundSpike*, const float*>> waiting;
@@ -69,7 +69,8 @@ std::vector<Size> report_spikes(const Model& model, std::span<const Template> te
     };
     kept.for_each([&](int unit, const FoundSpike& spike, const float* features) {
         waiting.emplace_back(unit, &spike, features);
-        in_artefacts[unit] += spike.reference > std::max(least_artefact, spike.amplitude) ? 1 : 0;
+        in_artefacts[unit] +=
+            spike.reference > std::max(least_artefact, peak_share * spike.amplitude) ? 1 : 0;
         if (std::ssize(waiting) == std::min(at_once, count - done)) {
             parallel_ranges(std::ssize(waiting), kib, copy);
             done += std::ssize(waiting);

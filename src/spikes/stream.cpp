@@ -8,7 +8,6 @@
 #include "runtime/device/gpus.hpp"
 #include "runtime/job/pipeline.hpp"
 #include "runtime/job/transfer.hpp"
-#include "spikes/kernels/detect.hpp"
 #include "spikes/kernels/reference.hpp"
 
 namespace anysize::spikes {
@@ -280,12 +279,21 @@ std::vector<std::uint8_t> Lane::marks(const Batch& batch) const {
     return own;
 }
 
-std::vector<float> Lane::reference(const Batch& batch) const {
-    std::vector<float> row(batch.data.length);
-    if (model_->referenced) {
-        fetch(get<float>("the reference"), std::span(row));
+std::vector<float> Lane::references_at(const Batch& batch, std::span<const Spike> spikes,
+                                       double reach_ms) const {
+    std::vector<float> sizes(spikes.size());
+    if (!model_->referenced || spikes.empty()) {
+        return sizes;
     }
-    return row;
+    std::vector<float> row(batch.data.length);
+    fetch(get<float>("the reference"), std::span(row));
+    const int reach = model_->timing.samples_in(reach_ms);
+    std::ranges::transform(spikes, sizes.begin(), [&](const Spike& spike) {
+        const auto [low, high] =
+            std::ranges::minmax(std::span(row).subspan(spike.time - reach, (2 * reach) + 1));
+        return std::max(-low, high) / model_->levels[spike.contact];
+    });
+    return sizes;
 }
 
 std::vector<int> Lane::flat_blocks() const {

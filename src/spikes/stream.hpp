@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "runtime/tiles/stage.hpp"
+#include "spikes/kernels/detect.hpp"
 #include "spikes/kernels/filter.hpp"
 #include "spikes/kernels/preprocess.hpp"
 #include "spikes/model.hpp"
@@ -13,6 +14,10 @@ namespace anysize::spikes {
 /// How far a pass preprocesses. `corrected` is whitened across contacts and corrected for drift;
 /// `flattened` is whitened in time too.
 enum class Step : std::uint8_t { filtered, referenced, corrected, flattened };
+
+/// What unequal gains leave of an artefact can pass for a spike from this size of the reference on,
+/// in standard deviations of the noise.
+inline constexpr float least_artefact = 8;
 
 struct Batch {
     Size stretch = 0;  ///< Which of the pass's stretches it is part of.
@@ -62,8 +67,11 @@ public:
     /// How many blocks of those are flat, on each contact.
     [[nodiscard]] std::vector<int> flat_blocks() const;
 
-    /// What the contacts shared, along the batch's rows, or zeros if there is no reference.
-    [[nodiscard]] std::vector<float> reference(const Batch& batch) const;
+    /// For each spike, the reference's largest size within `reach_ms`, over the noise. It is 0 if
+    /// there is no reference.
+    [[nodiscard]] std::vector<float> references_at(const Batch& batch,
+                                                   std::span<const Spike> spikes,
+                                                   double reach_ms) const;
 
     /// Hands each contact's own samples of the batch to `visit`, in pieces and on many threads.
     using RowVisit = std::function<void(int contact, Size first, std::span<const float> values)>;

@@ -65,7 +65,8 @@ void Tremor::for_each(const Found& found, Size stride, const Visit& visit) const
             for_each(spikes, visit);
             spikes.clear();
         }
-        if (epoch % stride == 0 && spike.amplitude > least_amplitude) {
+        if (epoch % stride == 0 && spike.amplitude > least_amplitude &&
+            spike.reference < least_artefact) {
             spikes.push_back(spike);
         }
     });

@@ -91,3 +91,11 @@ def test_only_hopper_plans_parts():
     a = np.broadcast_to(np.float32(1), (4096, 4096))
     for card in "a100", "b200", "p5000":
         assert not is_in_parts(anysize.plan(dense.multiply, a, a, like=card))
+
+
+@pytest.mark.gpu
+def test_a_busy_gpu_gives_the_same_product_every_time():
+    a = np.random.default_rng(4).integers(-40, 40, (4096, 4096)).astype("f4")
+    expected, held = a @ a, dense.asarray(a, device="cuda:0").copy()
+    for _ in range(20):
+        np.testing.assert_array_equal(dense.multiply(held, held).numpy(), expected)

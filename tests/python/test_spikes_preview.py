@@ -48,6 +48,8 @@ def test_bad_channels_and_a_wrong_map_are_named(scene, device):
     wrong = spikes.preview(scene.traces, swapped, **how)
     assert {4, 25} <= set(wrong.strays.tolist())
     assert wrong.facts[0][0] == "Warning"
+    shared = np.random.default_rng(0).normal(0, 50, (len(scene.traces), 1))
+    assert {4, 25} <= set(spikes.preview(scene.traces + shared, swapped, **how).strays.tolist())
 
 
 def test_the_work_does_not_grow_with_the_recording():

@@ -5,7 +5,7 @@ import pytest
 from scipy import signal
 
 from anysize import spikes
-from spikes_support import NOISE, Scene, accuracies, columns, shape
+from spikes_support import NOISE, Scene, accuracies, columns, shape, tetrodes
 
 
 def add_bursts(scene, count, samples=400):
@@ -75,3 +75,31 @@ def test_what_unequal_gains_leave_of_a_stimulus_is_noise(reference):
     result = scene.sort(reference=reference)
     assert accuracies(result, [left, answer]).min() > 0.9
     assert result.units["label"].tolist() == ["noise", "good"]
+
+
+def test_bouts_of_chewing_are_neither_motion_nor_neurons():
+    places = [(x, y) for x in (0, 300) for y in range(0, 160, 20)]
+    probe, scene = spikes.Probe(places, None, np.arange(16) // 8), Scene(places, 30)
+    trains = [scene.neuron(x, y, scene.train(4)) for x in (0, 300) for y in (20, 65, 110)]
+    seconds = np.arange(len(scene.traces)) / scene.rate
+    bouts = (seconds % 10 < 2.5) * np.sin(2 * np.pi * 5 * seconds).clip(0)
+    band = signal.butter(2, (300, 2500), "band", fs=scene.rate, output="sos")
+    muscle = signal.sosfilt(band, scene.rng.normal(0, 45 * NOISE, len(seconds)))
+    scene.traces += np.outer(bouts * muscle, scene.rng.normal(1, 0.1, 16))
+    result = scene.sort(probe)
+    assert result.drift_note.startswith("No drift was found")
+    assert accuracies(result, trains).min() > 0.85
+    assert result.units["good"].sum() <= 6
+
+
+def test_shanks_that_fire_together_are_left_their_shared_noise(tmp_path):
+    probe = tetrodes(4)
+    for apart_seconds, keeps in (0, True), (0.01, False):
+        scene = Scene(probe.positions, 10)
+        for k in range(4):
+            scene.neuron(1000 * k, 0, np.arange(0.1, 9.9, 0.05) + k * apart_seconds)
+        result = scene.sort(probe, out=tmp_path / str(keeps), save_preprocessed=True)
+        cleaned = np.load(tmp_path / str(keeps) / "preprocessed.npy")
+        cleaned = cleaned @ np.load(tmp_path / str(keeps) / "whitening_mat_inv.npy")
+        assert (np.median(cleaned, axis=1).std() > 0.2 * NOISE) == keeps
+        assert result.units["spikes"].tolist() == [196] * 4
