@@ -185,9 +185,11 @@ void judge_channels(const Model& model, Noise& noise) {
 
 /// Chooses between the median and SubtractArtefacts.
 std::optional<SharedNoise> measure_shared_noise(const Model& model, const PassPlan& plan) {
-    SharedSample shared(usable_by_shank(model));
+    SharedSample shared(model);
     for_each_sample(model, plan, Step::filtered, [&](const Sample& sample) { shared.add(sample); });
-    return shared.noise_to_leave();
+    return shared.noise_to_leave(std::ranges::any_of(usable_by_shank(model), [](const auto& shank) {
+        return std::ssize(shank.second) <= few_contacts;
+    }));
 }
 
 /// Each contact's row of the inverse square root of its neighbours' covariance.

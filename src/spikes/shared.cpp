@@ -1,9 +1,5 @@
 #include "spikes/shared.hpp"
 
-#include <algorithm>
-#include <cmath>
-#include <ranges>
-
 namespace anysize::spikes {
 namespace {
 
@@ -11,61 +7,76 @@ constexpr float loud_sigmas = 4;
 
 }  // namespace
 
+bool SharedSample::are_far(int a, int b) const {
+    constexpr float far_um = 90;
+    const std::span<const Contact> probe = model_->probe();
+    return probe[a].shank != probe[b].shank || distance_um(probe[a], probe[b]) > far_um;
+}
+
+bool SharedSample::is_artefact(Size instant, float least) const {
+    return sizes_[instant] > std::max(least, std::sqrt(2 * variances_[instant]));
+}
+
 void SharedSample::add(std::span<const std::span<float>> rows) {
-    constexpr std::size_t step = 32;
-    std::vector<float> values;
-    for (std::size_t t = 0; t < rows[shanks_.begin()->second.front()].size(); t += step) {
-        values.clear();
-        for (const int c : shanks_ | std::views::values | std::views::join) {
-            values.push_back(rows[c][t]);
+    constexpr std::size_t step = 16;
+    const std::vector<int>& usable = model_->near.usable;
+    std::vector<float> values(usable.size());
+    std::vector<float> medians;
+    const Size first = std::ssize(sizes_);
+    for (std::size_t t = 0; t < rows[usable.front()].size(); t += step) {
+        std::ranges::transform(usable, values.begin(), [&](int c) { return rows[c][t]; });
+        medians.push_back(median(values));
+        std::ranges::for_each(values, [&](float& x) { x -= medians.back(); });
+        sizes_.push_back(std::abs(medians.back()));
+        variances_.push_back(dot(values, values) / std::ssize(values));
+    }
+    const float least =
+        loud_sigmas * std::sqrt(median({variances_.begin() + first, variances_.end()}));
+    std::vector<int> loud;
+    for (Size i = 0; i < std::ssize(medians); ++i) {
+        if (is_artefact(first + i, least)) {
+            continue;
         }
-        const float middle = median(values);
-        float sum = 0;
-        for (const std::vector<int>& contacts : std::views::values(shanks_)) {
-            float& peak = peaks_.emplace_back();
-            for (const int c : contacts) {
-                const float square = (rows[c][t] - middle) * (rows[c][t] - middle);
-                peak = std::max(peak, square);
-                sum += square;
+        loud.clear();
+        Size pairs = 0;
+        for (const int c : usable) {
+            // Neither shared noise counts, nor the inverse of a spike that moves the median.
+            const float value = rows[c][i * step];
+            if (std::min(std::abs(value), std::abs(value - medians[i])) > least) {
+                pairs += std::ranges::count_if(loud, [&](int other) { return are_far(c, other); });
+                loud.push_back(c);
+                loud_[c] += 1;
             }
         }
-        sizes_.push_back(std::abs(middle));
-        variances_.push_back(sum / std::ssize(values));
+        far_pairs_ += pairs;
+        paired_instants_ += pairs > 0 ? 1 : 0;
     }
 }
 
-bool SharedSample::shanks_fire_together(float variance) const {
-    constexpr double least_ratio = 3;  // of pairs of loud shanks, over chance
-    constexpr double least_pairs = 20;
-    const Size count = std::ssize(shanks_);
-    double loud = 0;
-    double pairs = 0;
-    for (auto first = peaks_.begin(); first != peaks_.end(); first += count) {
-        const auto now = static_cast<double>(std::count_if(first, first + count, [&](float peak) {
-            return peak > loud_sigmas * loud_sigmas * variance;
-        }));
-        loud += now;
-        pairs += now * (now - 1);
+bool SharedSample::neurons_fire_together() const {
+    constexpr double least_ratio = 3;  // over chance
+    constexpr Size least_instants = 20;
+    double by_chance = 0;
+    for (const int a : model_->near.usable) {
+        for (const int b : model_->near.usable) {
+            by_chance += a < b && are_far(a, b) ? loud_[a] * loud_[b] / std::ssize(sizes_) : 0;
+        }
     }
-    return pairs > least_pairs + (least_ratio * loud * loud * (count - 1) / std::ssize(peaks_));
+    return paired_instants_ >= least_instants && far_pairs_ > least_ratio * by_chance;
 }
 
-std::optional<SharedNoise> SharedSample::noise_to_leave() const {
-    // A spike that comes during an artefact has another waveform.
+std::optional<SharedNoise> SharedSample::noise_to_leave(bool has_small_shank) const {
+    // A spike that comes during an artefact would have another waveform.
     constexpr double most_loud_share = 0.04;
     const float level = median(sizes_) / median_per_sigma;
     Size loud = 0;
-    for (std::size_t i = 0; i < sizes_.size(); ++i) {
-        loud += sizes_[i] > std::max(loud_sigmas * level, std::sqrt(2 * variances_[i])) ? 1 : 0;
+    for (Size i = 0; i < std::ssize(sizes_); ++i) {
+        loud += is_artefact(i, loud_sigmas * level) ? 1 : 0;
     }
-    if (level == 0 || loud > most_loud_share * std::ssize(sizes_)) {
-        return std::nullopt;
-    }
-    // On a few contacts whitening takes much of each spike with the noise, which must be worth it.
     const SharedNoise usual{level * level, median(variances_)};
-    const bool are_large = std::ranges::all_of(
-        shanks_, [](const auto& shank) { return std::ssize(shank.second) > few_contacts; });
-    return are_large || (usual.energy < usual.variance && shanks_fire_together(usual.variance))
+    const bool can_whiten = !has_small_shank || usual.energy < usual.variance;
+    return level > 0 && loud <= most_loud_share * std::ssize(sizes_) && can_whiten &&
+                   neurons_fire_together()
                ? std::optional(usual)
                : std::nullopt;
 }

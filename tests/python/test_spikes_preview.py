@@ -49,6 +49,9 @@ def test_bad_channels_and_a_wrong_map_are_named(scene, device):
     assert {4, 25} <= set(wrong.strays.tolist())
     assert wrong.facts[0][0] == "Warning"
     shared = np.random.default_rng(0).normal(0, 50, (len(scene.traces), 1))
+    shared = shared + 200 * (np.arange(len(shared)) % 200 < 4)[:, None] * np.isin(
+        range(32), (0, 31)
+    )
     assert {4, 25} <= set(spikes.preview(scene.traces + shared, swapped, **how).strays.tolist())
 
 

@@ -1,11 +1,11 @@
-"""The default reference of a small probe takes artefacts, and leaves neurons as they are."""
+"""The default reference of a small probe takes artefacts, and mixes no neurons."""
 
 import numpy as np
 import pytest
 from scipy import signal
 
 from anysize import spikes
-from spikes_support import NOISE, Scene, accuracies, columns, shape, tetrodes
+from spikes_support import NOISE, Scene, accuracies, assert_same, columns, shape, tetrodes
 
 
 def add_bursts(scene, count, samples=400):
@@ -31,6 +31,15 @@ def locked_neurons(scene):
     return trains
 
 
+def a_locked_pair(scene):
+    """At the probe's ends."""
+    pulses = scene.train(40)
+    return [
+        scene.neuron(0, y, pulses[scene.rng.random(len(pulses)) < 0.7])
+        for y in (0, scene.positions[:, 1].max())
+    ]
+
+
 @pytest.mark.parametrize("shared", [0, 2])
 def test_neurons_that_all_fire_together_stay_apart(shared):
     scene = Scene(columns(16, pitch=25), 20, seed=1)
@@ -42,7 +51,8 @@ def test_neurons_that_all_fire_together_stay_apart(shared):
 @pytest.mark.parametrize("bursts", [30, 150], ids=["rare", "frequent"])
 def test_artefacts_on_all_channels_make_no_unit_and_split_none(bursts):
     scene = Scene(columns(16), 15)
-    trains = [scene.neuron(k % 2 * 25, 10 + 40 * k, scene.train(40)) for k in range(4)]
+    trains = [scene.neuron(k % 2 * 25, 50 + 40 * k, scene.train(10)) for k in range(2)]
+    trains += a_locked_pair(scene)
     add_bursts(scene, bursts)
     result = scene.sort()
     assert accuracies(result, trains).min() > 0.98
@@ -51,7 +61,7 @@ def test_artefacts_on_all_channels_make_no_unit_and_split_none(bursts):
 
 def test_it_is_the_median_during_an_artefact_and_nothing_elsewhere(device, tmp_path):
     scene = Scene(columns(20), 6)
-    scene.neuron(0, 80)
+    a_locked_pair(scene)
     is_loud = add_bursts(scene, 6)
     how = {"rate": scene.rate, "device": device, "save_preprocessed": True, "drift": "off"}
     spikes.sort(scene.traces, scene.positions, out=tmp_path, **how)
@@ -97,9 +107,18 @@ def test_shanks_that_fire_together_are_left_their_shared_noise(tmp_path):
     for apart_seconds, keeps in (0, True), (0.01, False):
         scene = Scene(probe.positions, 10)
         for k in range(4):
-            scene.neuron(1000 * k, 0, np.arange(0.1, 9.9, 0.05) + k * apart_seconds)
+            times = np.arange(0.1, 9.9, 0.05) + scene.rng.normal(k * apart_seconds, 3e-4, 196)
+            scene.neuron(1000 * k, 0, times)
         result = scene.sort(probe, out=tmp_path / str(keeps), save_preprocessed=True)
         cleaned = np.load(tmp_path / str(keeps) / "preprocessed.npy")
         cleaned = cleaned @ np.load(tmp_path / str(keeps) / "whitening_mat_inv.npy")
         assert (np.median(cleaned, axis=1).std() > 0.2 * NOISE) == keeps
         assert result.units["spikes"].tolist() == [196] * 4
+
+
+def test_neurons_that_fire_apart_get_the_median():
+    scene = Scene(columns(16), 6)
+    scene.traces += scene.rng.normal(0, NOISE, (len(scene.traces), 1))
+    for k in range(5):
+        scene.neuron(k % 2 * 25, 35 * k)
+    assert_same(scene.sort(), scene.sort(reference="median"))

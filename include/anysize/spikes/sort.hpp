@@ -13,7 +13,7 @@
 namespace anysize::spikes {
 
 /// What is subtracted from every channel. `automatic` is nothing below 16 channels, and otherwise
-/// the median: on a probe of up to 64, as a rule only during artefacts.
+/// the median: only during artefacts, if the neurons on up to 64 fire together.
 enum class Reference : std::uint8_t { automatic, median, mean, none };
 
 enum class Drift : std::uint8_t { off, rigid, nonrigid };
