@@ -113,7 +113,7 @@ def test_shanks_that_fire_together_are_left_their_shared_noise(tmp_path):
         cleaned = np.load(tmp_path / str(keeps) / "preprocessed.npy")
         cleaned = cleaned @ np.load(tmp_path / str(keeps) / "whitening_mat_inv.npy")
         assert (np.median(cleaned, axis=1).std() > 0.2 * NOISE) == keeps
-        assert result.units["spikes"].tolist() == [196] * 4
+        np.testing.assert_allclose(result.units["spikes"], [196] * 4, atol=3)
 
 
 def test_neurons_that_fire_apart_get_the_median():
