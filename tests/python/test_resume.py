@@ -79,8 +79,10 @@ def test_a_job_that_is_stopped_again_and_again_ends(
     with failing("launch", NEVER) as seen:
         cli(*words, *EAGER)
     words, output = command(name, small_inputs, tmp_path / "run", "cpu")
-    for _ in range(12):  # No run has the launches to do it all.
-        with failing("launch", seen.count // 2):
+    # No run has the launches to do it all. A sort spends half on the noise, each time.
+    launches = seen.count * 2 // 3 if name == "spikes" else seen.count // 2
+    for _ in range(12):
+        with failing("launch", launches):
             if cli(*words, *EAGER).code == 0:
                 break
     assert_same_result(name, result_at(output), plain_result(name, "cpu"))
